@@ -1,0 +1,1 @@
+"""One model call as a state machine without I/O."""

@@ -1,0 +1,123 @@
+"""The config file's keys. Every one is public and is kept for good. Efforts are in ponder's words once loaded."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ponder.core.history import History
+from ponder.core.levels import Effort, Level
+from ponder.core.profile import Dialect, Price
+
+LOCAL_USER = "local"  # the one user, an admin, when the config names none
+
+
+class _Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class ClientDefault(_Section, frozen=True):
+    """The one value that a client sends unasked."""
+
+    default: Effort
+
+
+ClientEffort = Literal["honor", "ignore"] | ClientDefault
+
+
+class Controls(_Section, frozen=True, kw_only=True):
+    """Corrections to a profile, for one model or for all of a provider's."""
+
+    dialect: Dialect | None = None
+    wire: tuple[str, ...] | None = None
+    accepts: tuple[Level, ...] | None = None
+    levels: dict[Level, str | None] | None = None
+    starts_in_thinking: bool | None = None
+    continues: bool | None = None
+    max_tokens: int | None = None
+    context: int | None = None
+
+
+class ModelConfig(Controls, frozen=True, kw_only=True):
+    alias: str | None = None
+    like: str | None = None
+    price: Price | None = None
+
+
+class ProviderConfig(Controls, frozen=True, kw_only=True):
+    type: str | None = None  # defaults to the provider's name
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api_key_command: tuple[str, ...] = ()
+    headers: dict[str, str] = {}
+    region: str | None = None
+    project: str | None = None
+    discover: bool = True
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cumulative: bool = False
+    models: dict[str, ModelConfig] = {}
+
+
+class ThinkingContent(_Section, frozen=True):
+    capture: bool = True
+    max_chars: int = 65_536
+
+
+class _Scope(_Section, frozen=True, kw_only=True):
+    effort: Effort | None = None
+    budget: int | None = None
+    client_effort: ClientEffort | None = None
+
+
+class AgentConfig(_Scope, frozen=True, kw_only=True):
+    model: str | None = None
+    system: str | None = None
+    turn: str | None = None  # the kind of turn that Auto starts from
+    fallback: tuple[str, ...] = ()
+    purposes: dict[str, Effort] = {}
+    history: History | None = None
+    thinking_content: ThinkingContent | None = None
+    loop_guard: bool | None = None
+
+
+class UserConfig(_Scope, frozen=True, kw_only=True):
+    key_env: str
+    admin: bool = False
+    ceiling: Level | None = None
+
+
+class Timeouts(_Section, frozen=True):
+    """Seconds. Thinking can be long and silent, so the two waits for a provider are long."""
+
+    connect: float = 10
+    first_byte: float = 1800
+    idle: float = 900
+    keep_alive: float = 10
+    shutdown: float = 60
+
+
+class EngineLimits(_Section, frozen=True):
+    max_processes: int = 8
+    idle_seconds: float = 600
+    start_seconds: float = 60
+
+
+class Config(_Scope, frozen=True, kw_only=True):
+    ceiling: Level | None = None
+    auto_ceiling: Level = "high"
+    unsupported: Literal["clamp", "refuse"] = "clamp"
+    new_session_effort: Effort | None = None
+    purposes: dict[str, Effort] = {}
+    history: History = History()
+    thinking_content: ThinkingContent = ThinkingContent()
+    loop_guard: bool = False
+    prompts: dict[str, str] = {}  # named system prompts, for `history: rewrite`
+    model: str | None = None
+    fallback: tuple[str, ...] = ()
+    database: str | None = None
+    keep_receipts_days: int = 30
+    timeouts: Timeouts = Timeouts()
+    engines: EngineLimits = EngineLimits()
+    providers: dict[str, ProviderConfig] = {}
+    agents: dict[str, AgentConfig] = {}
+    users: dict[str, UserConfig] = {}

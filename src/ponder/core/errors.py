@@ -1,0 +1,109 @@
+"""Errors that a user can act on. Every front end shows the message and nothing else."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from ponder.core.receipt import Receipt
+
+_LONGEST_QUOTE = 80
+
+
+class PonderError(Exception):
+    """Base of ponder's errors. The message names the value, the cause and the fix."""
+
+    status = 500
+    code = "internal"
+    receipt: "Receipt | None" = None
+
+
+class InvalidArgument(PonderError, ValueError):
+    status = 400
+    code = "invalid_argument"
+
+
+class UnsupportedEffort(InvalidArgument):
+    code = "unsupported_effort"
+
+
+class ConfigError(InvalidArgument):
+    code = "invalid_config"
+
+
+class Unauthenticated(PonderError):
+    status = 401
+    code = "unauthenticated"
+
+
+class MissingKey(Unauthenticated):
+    """ponder has no credentials for a provider."""
+
+    code = "missing_key"
+
+
+class Forbidden(PonderError):
+    status = 403
+    code = "permission_denied"
+
+
+class NotFound(PonderError):
+    status = 404
+    code = "not_found"
+
+
+class Conflict(PonderError):
+    status = 409
+    code = "conflict"
+
+
+class TooLarge(PonderError):
+    status = 413
+    code = "too_large"
+
+
+class Unavailable(PonderError):
+    status = 503
+    code = "unavailable"
+
+
+class Failure(Struct, frozen=True):
+    """An error on its way to a client, in no dialect yet."""
+
+    status: int
+    message: str
+    code: str | None = None
+    body: bytes = b""  # the provider's own words, for the repair to read and the same dialect to relay
+    retry_after: str | None = None
+
+
+class UpstreamError(PonderError):
+    """A provider refused, failed or broke off."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+        self.status = failure.status
+        self.code = failure.code or "upstream_error"
+
+
+def broken_reply(message: str) -> UpstreamError:
+    return UpstreamError(Failure(502, message, "broken_reply"))
+
+
+def failure_of(error: PonderError) -> Failure:
+    return error.failure if isinstance(error, UpstreamError) else Failure(error.status, str(error), error.code)
+
+
+def quoted(value: object) -> str:
+    """A user's value, safe to print and short enough to read."""
+    text = repr(value)
+    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
+
+
+def did_you_mean(word: object, valid: Iterable[str], cutoff: float = 0.6) -> str:
+    """A sentence, with a leading space, that names the nearest valid word; empty when none is near."""
+    nearest = get_close_matches(str(word)[:_LONGEST_QUOTE].strip().lower(), list(valid), n=1, cutoff=cutoff)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,0 +1,39 @@
+"""Dotted paths into a JSON body. A change copies the objects on its path, so the client's body stays as it came."""
+
+from typing import Any
+
+JsonObject = dict[str, Any]
+Fields = dict[str, Any]  # dotted path -> value
+
+
+def read_path(body: JsonObject, path: str) -> Any:
+    if "." not in path:
+        return body.get(path)
+    value: Any = body
+    for key in path.split("."):
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
+
+
+def with_path(body: JsonObject, path: str, value: object) -> JsonObject:
+    key, _, rest = path.partition(".")
+    if rest:
+        inner = body.get(key)
+        value = with_path(inner if isinstance(inner, dict) else {}, rest, value)
+    return {**body, key: value}
+
+
+def without_path(body: JsonObject, path: str) -> JsonObject:
+    """Also removes an object that the removal leaves empty. Returns `body` itself when the path is absent."""
+    key, _, rest = path.partition(".")
+    if key not in body:
+        return body
+    if rest:
+        inner = body[key]
+        if not isinstance(inner, dict) or (pruned := without_path(inner, rest)) is inner:
+            return body
+        if pruned:
+            return {**body, key: pruned}
+    return {name: value for name, value in body.items() if name != key}

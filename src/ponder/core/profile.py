@@ -1,0 +1,95 @@
+"""What one model accepts on one provider, in one dialect. Paths are dotted paths into that dialect's body."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ponder.core.levels import LEVELS, Level
+from ponder.core.paths import Fields
+
+Dialect = Literal["chat", "responses", "messages", "gemini", "converse", "ollama"]
+When = Literal["never", "thinking", "tools", "always"]
+
+
+class Budget(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The server's own limit on thinking tokens."""
+
+    path: str
+    minimum: int = 1
+    maximum: int | None = None
+    ladder: dict[Level, int] = {}  # for a model with no level field; 0 is no thinking
+    switch: Fields = {}  # sent with a budget in place of `Profile.on`
+    replaces_level: bool = False  # the provider refuses a level and a budget together
+    closing_path: str | None = None  # where the server takes a sentence to end the thinking with
+
+
+class Price(Struct, frozen=True, forbid_unknown_fields=True):
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    known: bool = False  # False: the controls below are only the provider's usual ones
+    sources: tuple[str, ...] = ()  # where the knowledge came from, weakest first
+    dialects: tuple[Dialect, ...] = ("chat",)  # a client's own dialect is used when listed, else the first
+
+    # The controls. A model with no level, no switch and no ladder is dormant.
+    level_path: str | None = None
+    level_copies: tuple[str, ...] = ()  # further paths that take the same word
+    accepts: tuple[Level, ...] = ()  # what `level_path` takes; never `off`
+    words: dict[Level, str] = {}  # the provider's spelling, where it differs
+    levels: dict[Level, str | None] = {}  # the user's map: a string is sent verbatim, None omits
+    on: Fields = {}  # switches thinking on; sent beside a level
+    off: Fields | None = None  # switches thinking off; empty where omission does; None where nothing does
+    budget: Budget | None = None
+    thinks_unset: bool | None = None
+    default_level: Level | None = None
+    per_message: bool = False  # takes a change of level inside the history
+
+    # What thinking requires of the rest of a request.
+    refuses_sampling: When = "never"
+    refuses_forced_tool: When = "never"
+    refuses_tools: When = "never"  # in this dialect; another of `dialects` may take them
+    refuses: dict[str, When] = {}  # single fields
+    refused_words: tuple[str, ...] = ()  # refused with no list of others, so no level is sent for them
+    cap_path: str | None = None  # the only name under which the output cap is taken
+
+    # Thinking on the way out.
+    show: Fields = {}  # asks for the text of the thinking
+    summarised: bool = False  # the text is a summary, so it gives no estimate
+    inline_tags: bool = True  # a text that opens with a thinking marker is split
+    starts_in_thinking: bool = False
+    count_outside_output: bool = False  # Chat: `completion_tokens` leaves the thinking out
+    continues: bool = False  # continues a last assistant message that holds only thinking
+
+    # Past thinking.
+    replay_field: str | None = "reasoning_content"  # Chat: where past text goes back; None where it is refused
+    replay_required: bool = False  # a turn with tool calls is refused without it
+    prefix_bound: bool = False
+
+    context: int | None = None
+    max_tokens: int | None = None
+    price: Price | None = None
+
+    @property
+    def ladder(self) -> dict[Level, int]:
+        return self.budget.ladder if self.budget and not self.has_levels else {}
+
+    @property
+    def has_levels(self) -> bool:
+        return bool(self.level_path and (self.accepts or self.levels))
+
+    @property
+    def dormant(self) -> bool:
+        return not (self.has_levels or self.on or self.off or self.ladder)
+
+    def offered(self) -> tuple[Level, ...]:
+        """The levels that a picker leaves enabled. A switch counts as `off` and `medium`."""
+        if self.dormant:
+            return ()
+        own = {*self.accepts, *self.levels} if self.has_levels else {*self.ladder} or {"medium"}
+        return tuple(level for level in LEVELS if level in own or (level == "off" and self.off is not None))

@@ -1,0 +1,128 @@
+"""What happened in one call, and the short forms that every front end shows."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ponder.core.events import Usage
+from ponder.core.levels import Effort, Level
+from ponder.core.paths import JsonObject
+from ponder.core.profile import Price
+
+Source = Literal["message", "session", "agent", "user", "host", "purpose", "default"]
+Status = Literal["active", "dormant", "unverified", "native"]
+Applied = Literal[Level, "on"]
+Outcome = Literal["running", "ok", "error", "cancelled"]
+
+CHARS_PER_TOKEN = 4
+
+
+class Note(Struct, frozen=True):
+    code: str
+    text: str
+
+
+class Notes(list[Note]):
+    """Collects notes, each one once."""
+
+    def add(self, code: str, text: str) -> None:
+        if (note := Note(code, text)) not in self:
+            self.append(note)
+
+
+class Receipt(Struct, kw_only=True):
+    """What was asked, by whom, what was sent and what it cost. `str()` gives the badge."""
+
+    id: str = ""
+    model: str
+    requested: Effort | None = None
+    source: Source | None = None
+    applied: Applied | None = None
+    status: Status = "native"
+    sent: dict[str, Any] = {}
+    attempts: int = 0
+    notes: list[Note] = []
+    thinking_tokens: int | None = None
+    thinking_tokens_estimated: bool = False
+
+    budget: int | None = None
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None  # US dollars, where the model has a price
+    outcome: Outcome = "running"
+    stop_reason: str | None = None
+    error: str | None = None
+    created: float = 0  # seconds since the epoch
+    seconds: float | None = None
+    user: str | None = None
+    agent: str | None = None
+    session: str | None = None
+    purpose: str | None = None
+    dialect: str | None = None  # the provider's
+
+    def __str__(self) -> str:
+        return self.badge
+
+    @property
+    def level_text(self) -> str:
+        """The badge without who chose: `high`, `high→xhigh`, `auto·low`."""
+        if self.requested in (None, "native"):
+            return f"native→{self.applied}" if self.applied else "native"
+        if self.status == "dormant" or self.applied == self.requested:
+            return str(self.requested)
+        return f"{self.requested}{'·' if self.requested == 'auto' else '→'}{self.applied or 'native'}"
+
+    @property
+    def badge(self) -> str:
+        if self.status == "dormant":
+            return f"{self.level_text} (dormant)"
+        who = None if self.requested == "auto" else self.source
+        remarks = ", ".join(filter(None, (who, self.status == "unverified" and "unverified")))
+        return f"{self.level_text} ({remarks})" if remarks else self.level_text
+
+    @property
+    def tokens_text(self) -> str:
+        """`↓ 412 (~1.2k 🧠)`; empty when nothing is known."""
+        output = "" if self.output_tokens is None else f"↓ {_short(self.output_tokens)}"
+        tilde = "~" if self.thinking_tokens_estimated else ""
+        thinking = f"({tilde}{_short(self.thinking_tokens)} 🧠)" if self.thinking_tokens else ""
+        return f"{output} {thinking}".strip()
+
+    def to_dict(self) -> JsonObject:
+        """The receipt as it is served: its fields, its badge and its token text."""
+        fields: JsonObject = msgspec.to_builtins(self)
+        fields["badge"], fields["tokens"] = self.badge, self.tokens_text
+        return fields
+
+    def count(self, usage: Usage, thinking_chars: int, price: Price | None) -> None:
+        """Fills in the tokens and the cost. `thinking_chars` is 0 where the text is only a summary."""
+        self.input_tokens, self.cached_tokens, self.output_tokens = usage.input, usage.cache_read, usage.output
+        # A server with no reasoning parser reports 0 beside the thinking that it printed.
+        self.thinking_tokens_estimated = not usage.thinking and thinking_chars > 0
+        self.thinking_tokens = tokens_in(thinking_chars) if self.thinking_tokens_estimated else usage.thinking
+        if price and usage.input is not None and usage.output is not None:
+            self.cost = cost_of(usage, price)
+
+
+def tokens_in(chars: int) -> int:
+    return -(-chars // CHARS_PER_TOKEN)
+
+
+def cost_of(usage: Usage, price: Price) -> float:
+    read, written = usage.cache_read or 0, usage.cache_write or 0
+    micro_dollars = (
+        ((usage.input or 0) - read - written) * price.input
+        + read * (price.input if price.cache_read is None else price.cache_read)
+        + written * (price.input if price.cache_write is None else price.cache_write)
+        + (usage.output or 0) * price.output
+    )
+    return round(micro_dollars / 1e6, 8)
+
+
+def _short(count: int) -> str:
+    if count < 1000:
+        return str(count)
+    scaled, unit = (count / 1e6, "M") if count >= 999_950 else (count / 1e3, "k")
+    return f"{scaled:.1f}".removesuffix(".0") + unit

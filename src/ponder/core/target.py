@@ -1,0 +1,47 @@
+"""Where a call goes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ponder.core.profile import Dialect, Profile
+
+Auth = Literal["bearer", "anthropic", "azure", "google", "vertex", "aws"]
+EngineKind = Literal["claude-cli", "codex-cli", "acp"]
+
+
+class Provider(Struct, frozen=True, kw_only=True):
+    """An endpoint with credentials, or a local program. It holds the names of keys, never a key."""
+
+    name: str
+    type: str
+    base_url: str | None = None  # as the vendor's SDK takes it, with no trailing slash; None until the user gives one
+    auth: Auth = "bearer"
+    key_env: tuple[str, ...] = ()  # the first that is set is used
+    key_command: tuple[str, ...] = ()
+    key_optional: bool = False
+    region: str | None = None
+    headers: dict[str, str] = {}
+    discovery: str | None = None  # how to ask the server what a model accepts
+    lessons_end_with_token: bool = False  # a refused field is tried again once the token is new
+
+    engine: EngineKind | None = None
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cumulative: bool = False  # an ACP agent that repeats the whole text in each chunk
+
+
+class Target(Struct, frozen=True):
+    provider: Provider
+    model: str  # the id on the wire
+    dialect: Dialect
+    profile: Profile
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider.name}/{self.model}"
+
+    @property
+    def origin(self) -> str:
+        """Marks replay state, which goes back only where it came from."""
+        return f"{self.dialect}:{self.name}"

@@ -1,0 +1,1 @@
+"""Local programs that give the same events as an HTTP provider."""

@@ -1,0 +1,1 @@
+"""Evidence: probe and tune."""

@@ -1,0 +1,1 @@
+"""From a name and a request to a target and a chosen effort."""

@@ -1,0 +1,1 @@
+"""One running ponder: config, store, connections and engines, put together."""

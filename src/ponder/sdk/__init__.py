@@ -1,0 +1,1 @@
+"""Drives a call inside a vendor's SDK."""

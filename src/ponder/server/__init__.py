@@ -1,0 +1,1 @@
+"""The gateway, the API and the web page."""

@@ -1,0 +1,1 @@
+"""Stored conversations: turns, slash commands and rewriting."""

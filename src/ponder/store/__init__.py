@@ -1,0 +1,1 @@
+"""What ponder keeps: SQLite and PostgreSQL through one set of queries."""

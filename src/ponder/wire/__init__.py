@@ -1,0 +1,1 @@
+"""One folder per dialect: bytes in, bytes out."""
