@@ -1,7 +1,8 @@
 """The neutral form of a reply: events, and the reply that they add up to.
 
 Parts come one after another, never interleaved. A run of `TextDelta` is one text. A thinking part is any number of
-`ThinkingDelta` and then exactly one `ThinkingEnd`. A tool call is a `ToolStart` and its `ToolDelta`s. No delta is empty.
+`ThinkingDelta` and then exactly one `ThinkingEnd`. A tool call is a `ToolStart` and its `ToolDelta`s.
+No delta is empty.
 """
 
 from typing import Literal

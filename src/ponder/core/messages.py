@@ -1,4 +1,4 @@
-"""The neutral form of a request and a conversation. Sessions and replay state store it, so it only ever gains fields."""
+"""The neutral form of a request and a conversation. It is stored, so it only ever gains fields."""
 
 from typing import Literal
 

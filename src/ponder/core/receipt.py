@@ -79,7 +79,7 @@ class Receipt(Struct, kw_only=True):
         if self.status == "dormant":
             return f"{self.level_text} (dormant)"
         who = None if self.requested == "auto" else self.source
-        remarks = ", ".join(filter(None, (who, self.status == "unverified" and "unverified")))
+        remarks = ", ".join(filter(None, (who, "unverified" if self.status == "unverified" else None)))
         return f"{self.level_text} ({remarks})" if remarks else self.level_text
 
     @property

@@ -7,7 +7,6 @@ client has no slot, so the record holds the whole turn.
 
 import base64
 import hashlib
-import json
 from collections.abc import Mapping
 
 import msgspec
@@ -19,6 +18,7 @@ from ponder.wire.jsontext import dumps, loads
 
 _FAMILY = "ponder."
 _PREFIX = _FAMILY + "1."
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 
 class Record(Struct, frozen=True, omit_defaults=True):
@@ -46,7 +46,7 @@ def slot_key(slot: str) -> str:
 def turn_key(first_call: ToolCall) -> str:
     """The key of the record for a Chat turn. Some servers number their calls from 0, so the id alone is not enough."""
     try:
-        arguments = json.dumps(loads(first_call.arguments or "{}"), sort_keys=True)
+        arguments = _sorted_json(loads(first_call.arguments or "{}")).decode()
     except ValueError:
         arguments = first_call.arguments
     return slot_key(f"{first_call.id}\n{first_call.name}\n{arguments}")
