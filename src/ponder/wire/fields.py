@@ -1,0 +1,141 @@
+"""Reading a client's JSON. A `place` is the dotted path of the object being read, empty for the body itself."""
+
+import base64
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote_to_bytes
+
+from ponder.core.errors import InvalidArgument, did_you_mean, quoted
+from ponder.core.messages import Document, Image
+from ponder.core.paths import JsonObject
+from ponder.core.receipt import Notes
+
+T = TypeVar("T")
+
+_KINDS: dict[type, str] = {
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+}
+_MOST_NAMED = 20
+
+
+def place_of(place: str, key: str | int) -> str:
+    return f"{place}.{key}" if place else str(key)
+
+
+def checked(value: object, kind: type[T], place: str) -> T:
+    """`value`, which stands at `place`, if it is of this JSON kind. A whole number is also a `float`."""
+    if type(value) is kind or (kind is float and type(value) is int):
+        return cast(T, value)
+    if kind is int and isinstance(value, float) and value.is_integer():
+        return cast(T, int(value))
+    found = "it is missing" if value is None else f"got {quoted(value)}"
+    raise InvalidArgument(f"{place}: expected {_KINDS[kind]}, but {found}.")
+
+
+def required(source: JsonObject, key: str, kind: type[T], place: str = "") -> T:
+    value = source.get(key)
+    return value if type(value) is kind else checked(value, kind, place_of(place, key))
+
+
+def optional(source: JsonObject, key: str, kind: type[T], place: str = "") -> T | None:
+    """None for a field that is absent or null."""
+    return None if source.get(key) is None else required(source, key, kind, place)
+
+
+def one_of(source: JsonObject, key: str, words: Collection[str], place: str = "") -> str:
+    word = required(source, key, str, place)
+    if word not in words:
+        raise InvalidArgument(
+            f"{place_of(place, key)}: {quoted(word)} cannot be sent to this model's provider."
+            f"{did_you_mean(word, words)} Accepted: {', '.join(words)}."
+        )
+    return word
+
+
+def placed_objects(source: JsonObject, key: str, place: str = "") -> list[tuple[JsonObject, str]]:
+    """Each object of an optional list, with its place."""
+    prefix = place_of(place, key)
+    placed = ((item, f"{prefix}.{index}") for index, item in enumerate(optional(source, key, list, place) or ()))
+    return [(checked(item, dict, at), at) for item, at in placed]
+
+
+def strings(source: JsonObject, key: str, place: str = "") -> tuple[str, ...]:
+    """An optional list of strings, or a single one."""
+    if isinstance(value := source.get(key), str):
+        return (value,)
+    prefix = place_of(place, key)
+    values = optional(source, key, list, place) or ()
+    return tuple(checked(item, str, f"{prefix}.{index}") for index, item in enumerate(values))
+
+
+def objects(value: object) -> list[JsonObject]:
+    """The objects in a list, passing over whatever has another shape."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def indexed_objects(value: object) -> list[tuple[int, JsonObject]]:
+    """Like `objects`, with each one's index in the list."""
+    return [(at, item) for at, item in enumerate(value) if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def note_dropped(
+    body: JsonObject,
+    known_keys: Collection[str],
+    notes: Notes,
+    place: str = "",
+    defaults: Mapping[str, Any] | None = None,
+) -> None:
+    """Notes the fields outside `known_keys`, unless they are null, empty or at their value in `defaults`."""
+    dropped = [
+        quoted(place_of(place, key))[1:].removesuffix("'")
+        for key, value in body.items()
+        if key not in known_keys and value not in (None, "", [], {}) and not (defaults and value == defaults.get(key))
+    ]
+    for name in dropped[:_MOST_NAMED]:
+        notes.add("dropped", f"{name} was dropped: this provider's API has no such field")
+    if len(dropped) > _MOST_NAMED:
+        notes.add("dropped", "further unknown fields were dropped")
+
+
+def image_at(url: str, place: str, detail: str | None = None) -> Image:
+    """The image at a web address or in a data URL."""
+    if url[:5].lower() != "data:":
+        return Image(url=url, detail=detail)
+    return Image(*_inline(url, place), detail=detail)
+
+
+def document_in(data: str, place: str, name: str | None = None) -> Document:
+    """The document in a data URL, or in bare base64, which OpenAI takes for a PDF."""
+    if data[:5].lower() != "data:":
+        return Document("application/pdf", data, name=name)
+    return Document(*_inline(data, place), name=name)
+
+
+def url_of(part: Image | Document) -> str:
+    """The part's web address, or its data URL."""
+    return part.url or f"data:{part.media_type or 'application/octet-stream'};base64,{part.data}"
+
+
+def plain_text_of(document: Document) -> str | None:
+    """The text of an inline text document, for a provider that takes no such document."""
+    if document.data is None or not (document.media_type or "").startswith("text/"):
+        return None
+    try:
+        return base64.b64decode(document.data).decode("utf-8-sig", errors="replace")
+    except ValueError:
+        raise InvalidArgument(f"The document {quoted(document.name or document.data)} is not valid base64.") from None
+
+
+def _inline(url: str, place: str) -> tuple[str, str]:
+    header, comma, data = url[5:].partition(",")
+    if not comma:
+        raise InvalidArgument(f"{place}: {quoted(url)} is not a data URL. Write data:MEDIA/TYPE;base64,DATA.")
+    media_type, *options = (piece.strip() for piece in header.lower().split(";"))
+    if "base64" not in options:
+        data = base64.b64encode(unquote_to_bytes(data.encode(errors="replace"))).decode()
+    return media_type or "text/plain", data
