@@ -1,0 +1,79 @@
+"""A conversation for upstreams that take system text apart and want user and assistant to alternate."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, takewhile
+
+from ponder.core.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
+from ponder.core.paths import JsonObject
+from ponder.core.receipt import Notes
+from ponder.wire.jsontext import loads
+
+_INSTRUCTING = ("system", "developer")
+_SAFE_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_UNSAFE_CHARACTER = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+def alternating(messages: Sequence[Message], origin: str) -> tuple[list[Text], list[Message]]:
+    """The leading system text, and the turns. No text is blank, and all thinking left has state of `origin`.
+
+    A later system message becomes user text where it stands: moved to the front, it would change the cached prefix.
+    """
+    leading = list(takewhile(lambda message: message.role in _INSTRUCTING, messages))
+    opening = [part for message in leading for part in message.parts if _is_sent(part, origin)]
+    attached = Message("user", tuple(part for part in opening if not isinstance(part, Text)))
+    sendable = (
+        Message(message.role, tuple(part for part in message.parts if _is_sent(part, origin)))
+        for message in (attached, *messages[len(leading) :])
+    )
+    turns = _merged(_instructions_as_user_text(message for message in sendable if message.parts))
+    answered = (turn for turn in turns if not all(isinstance(part, Thinking) for part in turn.parts))
+    return [part for part in opening if isinstance(part, Text)], list(_merged(answered))
+
+
+def safe_call_id(call_id: str) -> str:
+    """At most 64 letters, digits, `_` and `-`. Ids that differ stay different."""
+    if _SAFE_ID.fullmatch(call_id):
+        return call_id
+    digest = hashlib.blake2b(call_id.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+    return f"{_UNSAFE_CHARACTER.sub('_', call_id[:48])}_{digest}"
+
+
+def arguments_object(call: ToolCall, notes: Notes) -> JsonObject:
+    """A call's arguments as an object. A cut or garbled call stays in a history for good, so it is never refused."""
+    try:
+        value = loads(call.arguments.strip() or "{}")
+    except ValueError:
+        value = None
+    if isinstance(value, dict):
+        return value
+    notes.add("arguments_wrapped", "tool arguments that are not a JSON object were put under `invalid_json`")
+    return {"invalid_json": call.arguments}
+
+
+def _is_sent(part: Part, origin: str) -> bool:
+    if isinstance(part, Thinking):
+        return part.state is not None and part.state.origin == origin
+    return not isinstance(part, Text) or bool(part.text.strip())
+
+
+def _instructions_as_user_text(messages: Iterable[Message]) -> Iterator[Message]:
+    waiting: list[Message] = []
+    calls_open = False
+    for message in messages:
+        if message.role == "assistant":
+            calls_open = calls_open or bool(message.calls)
+            yield message
+            continue
+        waiting.append(Message("user", message.parts))
+        if message.role == "user" or not calls_open:
+            yield from waiting
+            waiting, calls_open = [], False
+    yield from waiting
+
+
+def _merged(messages: Iterable[Message]) -> Iterator[Message]:
+    for role, neighbours in groupby(messages, lambda message: message.role):
+        parts = [part for message in neighbours for part in message.parts]
+        yield Message(role, tuple(sorted(parts, key=lambda part: not isinstance(part, ToolResult))))
