@@ -1,0 +1,1 @@
+"""Alembic migrations. `ponder.store.schema.REVISIONS` lists them."""

@@ -1,0 +1,145 @@
+"""Keeps `Memory` in step with the settings table, across replicas."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, Row, delete, select
+
+from ponder.core.choice import Layer
+from ponder.core.errors import InvalidArgument, quoted
+from ponder.core.lessons import Lesson
+from ponder.routing.memory import SETTING_TYPES, Kind, Memory, Scope, Setting
+from ponder.store.backends import upsert
+from ponder.store.columns import LONGEST_KEY_BYTES, escaped
+from ponder.store.database import Database, advance
+from ponder.store.tables import counters, settings
+
+log = logging.getLogger("ponder")
+Name = tuple[Kind, str]
+
+# A replica that has not polled for this long may have missed a removal, so it loads everything again.
+_STALE_SECONDS = 600
+_KEEP_REMOVALS_SECONDS = 86_400
+_LATEST = select(counters.c.value).where(counters.c.name == "settings")
+
+
+class Settings:
+    def __init__(self, database: Database, memory: Memory) -> None:
+        self._database = database
+        self._memory = memory
+        self._revision = 0  # every change up to this one is in memory
+        self._polled = 0.0
+        self._ahead: dict[Name, int] = {}  # our own later writes, which a poll under way must not undo
+        self._unsaved: dict[Name, Setting | None] = {}
+
+    async def put(self, kind: Kind, key: str, value: Setting | None) -> None:
+        _check(key)
+        revision = await self._database.write(lambda connection: _save(connection, {(kind, key): value}))
+        self._committed((kind, key), value, revision)
+
+    async def change_layer(self, scope: Scope, key: str, change: Callable[[Layer], Layer]) -> Layer:
+        def query(connection: Connection) -> tuple[Layer | None, int]:
+            advance(connection, "settings", 0)  # the lock, taken before the read
+            stored = connection.scalar(select(settings.c.value).where(settings.c.kind == scope, settings.c.key == key))
+            current = _parsed(scope, key, stored)
+            changed = change(current if isinstance(current, Layer) else Layer())
+            layer = None if changed == Layer() else changed
+            return layer, _save(connection, {(scope, key): layer})
+
+        _check(key)
+        layer, revision = await self._database.write(query)
+        self._committed((scope, key), layer, revision)
+        return layer or Layer()
+
+    def put_later(self, kind: Kind, key: str, value: Setting | None) -> None:
+        self._memory.put(kind, key, value)
+        if _fits(key):
+            self._unsaved[kind, key] = value
+
+    async def flush(self) -> None:
+        if not (batch := dict(self._unsaved)):
+            return
+        revision = await self._database.write(lambda connection: _save(connection, batch))
+        for name, value in batch.items():
+            if name in self._unsaved and self._unsaved[name] is value:
+                self._committed(name, value, revision)
+
+    async def poll(self) -> None:
+        now = time.time()
+        # After an outage the database may be another one, such as a restored backup.
+        after = 0 if self._database.read_fault or now - self._polled > _STALE_SECONDS else self._revision
+        known = max([self._revision, *self._ahead.values()])
+        latest, rows = await self._database.read(lambda connection: _changes(connection, after))
+        if latest < known:
+            self._ahead.clear()
+            self._revision, self._polled = 0, 0
+            return
+        found: dict[Name, Any] = {(row.kind, row.key): row.value for row in rows if row.kind in SETTING_TYPES}
+        if not after:
+            found = {(kind, key): None for kind in SETTING_TYPES for key in self._memory.keys(kind)} | found
+        self._ahead = {name: revision for name, revision in self._ahead.items() if revision > latest}
+        for name, value in found.items():
+            if name not in self._ahead and name not in self._unsaved:
+                self._memory.put(*name, _parsed(*name, value))
+        self._revision, self._polled = latest, now
+
+    async def prune(self, now: float) -> None:
+        for key in set(self._memory.keys("lesson")) - {lesson.key for lesson in self._memory.lessons(now)}:
+            self._memory.put("lesson", key, None)
+        await self._database.write(
+            lambda connection: connection.execute(delete(settings).where(settings.c.expires < now))
+        )
+
+    def _committed(self, name: Name, value: Setting | None, revision: int) -> None:
+        self._unsaved.pop(name, None)
+        if revision > max(self._revision, self._ahead.get(name, 0)):
+            self._ahead[name] = revision
+            self._memory.put(*name, value)
+        else:
+            self._polled = 0  # overtaken: let the database say what stands
+
+
+def _fits(key: str) -> bool:
+    return len(escaped(key).encode()) <= LONGEST_KEY_BYTES
+
+
+def _check(key: str) -> None:
+    if not _fits(key):
+        raise InvalidArgument(f"The name {quoted(key)} is too long to store. Keep it under {LONGEST_KEY_BYTES} bytes.")
+
+
+def _save(connection: Connection, values: dict[Name, Setting | None]) -> int:
+    revision = advance(connection, "settings", 1)
+    insert = upsert(connection, settings)
+    replace = {name: insert.excluded[name] for name in ("value", "revision", "expires")}
+    rows = [
+        {"kind": kind, "key": key, "value": value, "revision": revision, "expires": _expiry(value)}
+        for (kind, key), value in values.items()
+    ]
+    connection.execute(insert.on_conflict_do_update(index_elements=settings.primary_key, set_=replace), rows)
+    return revision
+
+
+def _expiry(value: Setting | None) -> float | None:
+    if value is None:
+        return time.time() + _KEEP_REMOVALS_SECONDS
+    return value.expires if isinstance(value, Lesson) else None
+
+
+def _changes(connection: Connection, after: int) -> tuple[int, Sequence[Row[Any]]]:
+    latest: int = connection.execute(_LATEST).scalar_one()
+    if latest == after:
+        return latest, ()
+    return latest, connection.execute(select(settings).where(settings.c.revision > after)).all()
+
+
+def _parsed(kind: Kind, key: str, value: object) -> Setting | None:
+    try:
+        setting: Setting | None = msgspec.convert(value, SETTING_TYPES[kind] | None)
+    except msgspec.ValidationError as error:
+        log.warning("store.unreadable: the %s setting %s is ignored: %s", kind, quoted(key), error)
+        return None
+    return setting

@@ -1,0 +1,148 @@
+"""Everything that ponder stores, behind one object. A plain call waits on none of it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from ponder.core.choice import Layer
+from ponder.core.errors import Unavailable
+from ponder.core.receipt import Receipt
+from ponder.routing.memory import Kind, Memory, Scope, Setting
+from ponder.store.database import Database, advance
+from ponder.store.receipts import Receipts
+from ponder.store.replay import Replay
+from ponder.store.settings import Settings
+from ponder.wire.past import Record
+
+T = TypeVar("T")
+log = logging.getLogger("ponder")
+
+TICK_SECONDS = 0.4
+_FIRST_PRUNE_SECONDS = 5
+_PRUNE_SECONDS = 600
+
+
+class Store:
+    """`url` is a PostgreSQL address; None means SQLite in `home`."""
+
+    def __init__(self, url: str | None, home: Path, memory: Memory, keep_receipts_days: int) -> None:
+        self.keep_receipts_days = keep_receipts_days
+        self._database = Database(url, home)
+        self._settings = Settings(self._database, memory)
+        self._replay = Replay(self._database)
+        self.receipts = Receipts(self._database)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    @property
+    def fault(self) -> str | None:
+        """Why the database is unavailable, if it is."""
+        return self._database.read_fault or self._database.write_fault
+
+    @property
+    def healthy(self) -> bool:
+        return self.fault is None
+
+    async def start(self) -> None:
+        """Raises for a database from a newer ponder. One that is away is logged, and tried again."""
+        try:
+            with suppress(Unavailable):
+                await self._settings.poll()
+        except BaseException:
+            await self._database.close()
+            raise
+        self._database.started = True
+        self._tasks = [
+            asyncio.create_task(_repeat(self._settings.poll, TICK_SECONDS, TICK_SECONDS)),
+            asyncio.create_task(_repeat(self._catch_up, TICK_SECONDS, TICK_SECONDS)),
+            asyncio.create_task(_repeat(lambda: self.prune(time.time()), _FIRST_PRUNE_SECONDS, _PRUNE_SECONDS)),
+        ]
+
+    async def close(self) -> None:
+        tasks, self._tasks = self._tasks, []
+        if not tasks:
+            return
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        with suppress(Unavailable):
+            await self.flush()
+        if self.receipts.waiting:
+            log.warning("store.receipts_dropped: %d receipts were not stored: %s", self.receipts.waiting, self.fault)
+        await self._database.close()
+
+    async def flush(self) -> None:
+        """Writes all that waits."""
+        await self._settings.flush()
+        await self._replay.flush()
+        await self.receipts.flush()
+
+    async def prune(self, now: float) -> None:
+        await self.receipts.prune(now - self.keep_receipts_days * 86_400)
+        await self._replay.prune(now)
+        await self._settings.prune(now)
+
+    async def run(self, query: Callable[[Connection], T]) -> T:
+        """Runs `query` in another thread, in one transaction. Raises Unavailable when the database is away."""
+        return await self._database.write(query)
+
+    async def read(self, query: Callable[[Connection], T]) -> T:
+        """As `run`, for a query that writes nothing, and so waits for no writer."""
+        return await self._database.read(query)
+
+    async def put(self, kind: Kind, key: str, value: Setting | None) -> None:
+        """Committed, and then in memory. None removes the setting."""
+        await self._settings.put(kind, key, value)
+
+    async def change_layer(self, scope: Scope, key: str, change: Callable[[Layer], Layer]) -> Layer:
+        """As `put`, with no other replica's write between the reading and the writing."""
+        return await self._settings.change_layer(scope, key, change)
+
+    def put_later(self, kind: Kind, key: str, value: Setting | None) -> None:
+        """In memory at once, and stored in the background."""
+        self._settings.put_later(kind, key, value)
+
+    def add_receipt(self, receipt: Receipt) -> None:
+        """Takes a finished receipt, once. It must not change afterwards."""
+        self.receipts.add(receipt)
+
+    async def receipt(self, id: str, user: str) -> Receipt | None:
+        return await self.receipts.get(id, user)
+
+    async def records(self, user: str, keys: Iterable[str]) -> dict[str, Record]:
+        """Those that exist. Without the database, those that are cached."""
+        return await self._replay.records(user, keys)
+
+    async def keep(self, user: str, records: Mapping[str, Record]) -> bool:
+        """Whether they were committed. If not, they are cached, and stored when the database is back."""
+        return await self._replay.keep(user, records)
+
+    def keep_later(self, user: str, records: Mapping[str, Record]) -> None:
+        self._replay.keep_later(user, records)
+
+    async def _catch_up(self) -> None:
+        await self.flush()
+        if self._database.write_fault:
+            # With nothing to write, only a trial shows that writing works again.
+            await self.run(lambda connection: advance(connection, "receipts", 1))
+
+
+async def _repeat(work: Callable[[], Awaitable[None]], first: float, every: float) -> None:
+    await asyncio.sleep(first)
+    failed = False
+    while True:
+        try:
+            await work()
+            failed = False
+        except Unavailable:
+            pass  # the database has logged the cause
+        except Exception:
+            if not failed:
+                log.exception("store.failed: background work failed, and will be tried again.")
+            failed = True
+        await asyncio.sleep(every)
