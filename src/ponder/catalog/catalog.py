@@ -1,0 +1,140 @@
+"""What ponder knows of providers and models before it has asked a server or read the config."""
+
+import logging
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ponder.catalog import rules
+from ponder.catalog.assembly import assembled, row_facts
+from ponder.catalog.names import spelled, stem
+from ponder.catalog.rules import Facts, ProviderFile
+from ponder.catalog.table import Host, Row, read_table
+from ponder.core.errors import NotFound, did_you_mean, quoted
+from ponder.core.profile import Dialect, Profile
+from ponder.core.target import Provider
+
+TABLE_NAME = "models.json"
+
+_log = logging.getLogger(__name__)
+
+
+class Catalog:
+    """The table of models and our rules. Nothing is read until it is needed."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self._home = home
+        self._rows = lru_cache(maxsize=None)(self._read_rows)
+        self._stems = lru_cache(maxsize=None)(self._index_stems)
+        self._profile = lru_cache(maxsize=1024)(self._build_profile)
+
+    def types(self) -> list[str]:
+        """Every provider type, aliases included."""
+        return sorted(self._types)
+
+    def provider(self, type: str) -> Provider | None:
+        """A type's defaults. Its `name` is the word given, and its `type` that word with an alias resolved."""
+        if type not in self._types:
+            return None
+        kind = rules.aliases().get(type, type)
+        facts: Facts = {"name": type, "type": kind}
+        if host := self._host(kind):
+            facts |= {"base_url": host.base_url, "key_env": host.key_env}
+            facts |= {"auth": "anthropic"} if host.dialect == "messages" else {}
+        return msgspec.convert(facts | rules.provider_rules(kind).provider, Provider)
+
+    def title(self, type: str) -> str:
+        kind = self._kind(type)
+        host = self._host(kind)
+        return rules.provider_rules(kind).title or (host.title if host else kind)
+
+    def models(self, type: str) -> list[str]:
+        return list(self._rows(self._kind(type))) if type in self._types else []
+
+    def profile(self, type: str, model: str, dialect: Dialect | None = None, like: str | None = None) -> Profile:
+        """What `model` accepts in `dialect`, by default in its first. `like` names a model to borrow the facts of."""
+        return self._profile(self._kind(type), model, dialect, like)
+
+    def _build_profile(self, kind: str, model: str, dialect: Dialect | None, like: str | None) -> Profile:
+        own = rules.provider_rules(kind)
+        row = self._borrowed_row(kind, like) if like else self._row(kind, model)
+        families = ProviderFile().families if like else own.families
+        files = [*map(rules.provider_rules, own.include), own]
+        name = spelled(like or model)
+        host = self._host(kind)
+
+        def facts_in(dialect: Dialect | None) -> Facts:
+            facts = {"dialects": [(host and host.dialect) or "chat"]} | rules.dialect_rules().facts(name, dialect)
+            for family in families:
+                facts |= rules.family_rules(family).facts(name, dialect)
+            facts |= row_facts(row) if row else {}
+            for file in files:
+                facts |= file.facts(name, dialect)
+            return facts
+
+        profile = assembled(facts_in(dialect or facts_in(None)["dialects"][0]))
+        has_rules = profile.known and (row is None or bool(own.rule or own.include))
+        return replace(profile, sources=("models.dev",) * (row is not None) + ("rules",) * has_rules)
+
+    def _row(self, kind: str, model: str) -> Row | None:
+        rows = self._rows(kind)
+        return rows.get(model) or (self._stems(kind).get(stem(model)) if rows else None)
+
+    def _borrowed_row(self, kind: str, like: str) -> Row | None:
+        """None for a model that only a family's rules know."""
+        named, _, model = like.partition("/")
+        if model and named in self._types and (row := self._row(self._kind(named), model)):
+            return row if self._rows(kind) else replace(row, dollars=None)
+        if row := self._row(kind, like):
+            return row
+        families = map(rules.family_rules, ProviderFile().families)
+        if any("efforts" in family.facts(spelled(like), "messages") for family in families):
+            return None
+        kinds = sorted(self._types - rules.aliases().keys(), key=lambda other: (len(self._rows(other)), other))
+        # The shortest list that has the model is most likely its maker's. Another host's price would mislead.
+        if row := next(filter(None, (self._row(other, like) for other in kinds)), None):
+            return replace(row, dollars=None)
+        ids = {f"{other}/{model}" if "/" in like else model for other in kinds for model in self._rows(other)}
+        raise NotFound(
+            f"like: {quoted(like)} is not a model in the catalog.{did_you_mean(like, ids)} `ponder models` lists them."
+        )
+
+    def _kind(self, type: str) -> str:
+        if type not in self._types:
+            raise NotFound(f"{quoted(type)} is not a type of provider.{did_you_mean(type, self._types)}")
+        return rules.aliases().get(type, type)
+
+    def _host(self, kind: str) -> Host | None:
+        return self._hosts.get(rules.provider_rules(kind).table or kind)
+
+    def _read_rows(self, kind: str) -> dict[str, Row]:
+        host = self._host(kind)
+        return host.rows() if host else {}
+
+    def _index_stems(self, kind: str) -> dict[str, Row]:
+        rows = self._rows(kind)
+        # The shortest id comes last and wins: it is the one with no region or date.
+        return {stem(model): rows[model] for model in sorted(rows, key=len, reverse=True)}
+
+    @cached_property
+    def _types(self) -> frozenset[str]:
+        listed = {name for name, host in self._hosts.items() if host.dialect}
+        return rules.provider_names() | listed | frozenset(rules.aliases())
+
+    @cached_property
+    def _hosts(self) -> dict[str, Host]:
+        return read_table((rules.DATA / TABLE_NAME).read_bytes()) | self._refreshed_hosts()
+
+    def _refreshed_hosts(self) -> dict[str, Host]:
+        if self._home is None or not (path := self._home / TABLE_NAME).exists():
+            return {}
+        try:
+            hosts = read_table(path.read_bytes())
+            for host in hosts.values():
+                host.rows()
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            _log.warning("%s is damaged (%s); using the shipped table. Run `ponder models --refresh`.", path, error)
+            return {}
+        return hosts

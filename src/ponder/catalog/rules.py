@@ -1,0 +1,75 @@
+"""Our own rules, read from the TOML files under `data/`. `data/README.md` describes their keys."""
+
+import re
+import tomllib
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ponder.core.profile import Dialect
+
+DATA = Path(__file__).with_name("data")
+
+Facts = dict[str, Any]
+Evidence = Literal["live server", "recordings", "documentation", "models.dev"]
+
+_ABOUT_THE_RULE = ("match", "only", "source", "date")
+
+
+class RuleFile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    source: str = ""
+    date: str = ""
+    rule: tuple[Facts, ...] = ()
+
+    def facts(self, name: str, dialect: Dialect | None) -> Facts:
+        """What the rules say of the model with this spelled name. A later rule outranks an earlier one."""
+        facts: Facts = {}
+        for rule in self.rule:
+            if dialect in rule.get("only", (dialect,)) and re.search(rule.get("match", ""), name):
+                facts |= {key: value for key, value in rule.items() if key not in _ABOUT_THE_RULE}
+        return facts
+
+
+class ProviderFile(RuleFile, frozen=True, kw_only=True):
+    title: str = ""
+    evidence: Evidence = "models.dev"
+    table: str | None = None  # its name at models.dev, where that differs
+    families: tuple[str, ...] = ("claude", "gpt", "gemini", "open-weights")
+    include: tuple[str, ...] = ()  # providers whose rules come before its own
+    provider: Facts = {}  # fields of `Provider`
+
+
+@cache
+def provider_names() -> frozenset[str]:
+    return frozenset(path.stem for path in (DATA / "providers").glob("*.toml"))
+
+
+@cache
+def aliases() -> dict[str, str]:
+    return _read(DATA / "aliases.toml")
+
+
+@cache
+def dialect_rules() -> RuleFile:
+    return msgspec.convert(_read(DATA / "dialects.toml"), RuleFile)
+
+
+@cache
+def family_rules(name: str) -> RuleFile:
+    return msgspec.convert(_read(DATA / "families" / f"{name}.toml"), RuleFile)
+
+
+def provider_rules(name: str) -> ProviderFile:
+    return _provider_file(name) if name in provider_names() else ProviderFile()
+
+
+@cache
+def _provider_file(name: str) -> ProviderFile:
+    return msgspec.convert(_read(DATA / "providers" / f"{name}.toml"), ProviderFile)
+
+
+def _read(path: Path) -> Facts:
+    return tomllib.loads(path.read_text(encoding="utf-8"))

@@ -1,0 +1,137 @@
+"""The table of models that is generated from models.dev: its shape, and how it is made and read."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ponder.core.errors import InvalidArgument
+from ponder.core.profile import Dialect, Price
+
+ORIGIN = "https://models.dev/api.json"
+CREDIT = "Generated from models.dev (MIT License, Copyright (c) 2025 models.dev). See NOTICE in ponder's catalog."
+
+# models.dev names each provider's protocol by the JavaScript package that speaks it.
+_DIALECTS: dict[str, Dialect] = {
+    "@ai-sdk/openai-compatible": "chat",
+    "@ai-sdk/openai": "responses",
+    "@ai-sdk/anthropic": "messages",
+}
+
+
+class Row(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """One model on one provider."""
+
+    thinks: bool
+    efforts: str = ""  # the provider's words, separated by spaces
+    toggle: bool = False
+    context: int | None = None
+    max_tokens: int | None = None
+    dollars: tuple[float, float, float | None, float | None] | None = None
+
+    @property
+    def price(self) -> Price | None:
+        return Price(*self.dollars) if self.dollars else None
+
+
+class Host(Struct, frozen=True):
+    """One provider. Its rows stay undecoded until they are asked for."""
+
+    title: str
+    dialect: Dialect | None  # None: the table alone does not say how to call it
+    base_url: str | None
+    key_env: tuple[str, ...]
+    models: Raw
+
+    def rows(self) -> dict[str, Row]:
+        return msgspec.json.decode(self.models, type=dict[str, Row])
+
+
+class _Table(Struct, frozen=True):
+    providers: dict[str, Host]
+
+
+def read_table(content: bytes) -> dict[str, Host]:
+    return msgspec.json.decode(content, type=_Table).providers
+
+
+class _Option(Struct):
+    type: str
+    values: list[str | None] = []
+
+
+class _Route(Struct):
+    npm: str | None = None
+    api: str | None = None
+
+
+class _Model(Struct):
+    reasoning: bool = False
+    reasoning_options: list[_Option] = []
+    limit: dict[str, int] = {}
+    cost: dict[str, Any] = {}
+    provider: _Route | None = None
+
+
+class _Provider(Struct):
+    name: str
+    models: dict[str, _Model]
+    env: list[str] = []
+    npm: str = ""
+    api: str | None = None
+
+
+def generate_table(source: bytes, place: str) -> bytes:
+    """The table for models.dev's `api.json`, with one model to a line so that a refresh gives a readable diff."""
+    try:
+        providers = msgspec.json.decode(source.decode("utf-8-sig"), type=dict[str, _Provider])
+        hosts = [_host_lines(name, providers[name]) for name in sorted(providers)]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InvalidArgument(f"{place} is not in the shape of {ORIGIN}: {error}") from error
+    if not any(provider.models for provider in providers.values()):
+        raise InvalidArgument(f"{place} lists no models. Give a file in the shape of {ORIGIN}.")
+    return b'{"credit":%b,"providers":{\n%b\n}}\n' % (msgspec.json.encode(CREDIT), b",\n".join(hosts))
+
+
+def _host_lines(name: str, provider: _Provider) -> bytes:
+    encode = msgspec.json.encode
+    rows = [
+        b" %b:%b" % (encode(model_id), encode(_row(model)))
+        for model_id, model in sorted(provider.models.items())
+        if _is_reachable(model.provider, provider)
+    ]
+    address = provider.api or ""
+    dialect = _DIALECTS.get(provider.npm) if address else None
+    base_url = _root(address) if dialect == "messages" else address.rstrip("/")
+    keys = tuple(variable for variable in provider.env if f"${{{variable}}}" not in address)
+    models = Raw(b"{\n%b}" % b",\n".join(rows))
+    host = Host(provider.name, dialect, base_url if address and "${" not in address else None, keys, models)
+    return b"%b:%b" % (encode(name), encode(host))
+
+
+def _is_reachable(route: _Route | None, provider: _Provider) -> bool:
+    """False for a model that the provider serves in another protocol and at another address."""
+    if route is None or route.npm is None:
+        return True
+    if route.api and provider.api and _root(route.api) == _root(provider.api):
+        return True
+    return _DIALECTS.get(route.npm) in ("chat", "responses") and "/projects/" not in (route.api or "")
+
+
+def _root(address: str) -> str:
+    return re.sub(r"(/v1)?/?$", "", address)
+
+
+def _row(model: _Model) -> Row:
+    options = {option.type: option.values for option in model.reasoning_options}
+    cost = [model.cost.get(kind) for kind in ("input", "output", "cache_read", "cache_write")]
+    fields = [
+        model.reasoning,
+        " ".join(filter(None, options.get("effort", ()))),
+        "toggle" in options,
+        model.limit.get("context") or None,
+        model.limit.get("output") or None,
+        None if None in cost[:2] else cost,
+    ]
+    return msgspec.convert(fields, Row)
