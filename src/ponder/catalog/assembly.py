@@ -1,12 +1,14 @@
 """From what the table and the rules say of a model to its profile."""
 
+from collections.abc import Collection
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ponder.catalog.rules import Facts
 from ponder.catalog.table import Row
-from ponder.core.levels import THINKING_LEVELS
+from ponder.core.levels import THINKING_LEVELS, Level
 from ponder.core.paths import Fields
 from ponder.core.profile import Profile
 
@@ -22,6 +24,7 @@ class _Traits(Struct, frozen=True, kw_only=True):
     switch_on: Fields = {}
     switch_off: Fields | None = None
     prefix: str = ""
+    opens_in_prompt: bool = False
 
 
 def row_facts(row: Row) -> Facts:
@@ -43,6 +46,10 @@ def assembled(facts: Facts) -> Profile:
     return _under(traits.prefix, _controlled(wire, traits))
 
 
+def levels_among(words: Collection[object], without: Collection[str] = ()) -> tuple[Level, ...]:
+    return tuple(level for level in THINKING_LEVELS if level in words and level not in without)
+
+
 def without_controls(profile: Profile) -> Profile:
     return replace(
         profile, accepts=(), levels={}, on={}, off=None, budget=None, show={}, default_level=None, per_message=False
@@ -52,15 +59,14 @@ def without_controls(profile: Profile) -> Profile:
 def _controlled(wire: Profile, traits: _Traits) -> Profile:
     """`wire` holds every control that the provider has; this keeps those that the model has too."""
     words = traits.efforts or ()
-    accepts = tuple(level for level in THINKING_LEVELS if level in words and level not in traits.without)
+    accepts = levels_among(words, traits.without)
     stops = traits.toggle or "none" in words
     off = {wire.level_path: "none"} if wire.off is None and wire.level_path else wire.off
     if accepts or (wire.budget and wire.budget.ladder):
         return replace(wire, known=True, accepts=accepts, off=off if stops else None)
     if stops and (on := traits.switch_on or wire.on):
         return replace(wire, known=True, on=on, off=traits.switch_off or off)
-    usual = tuple(level for level in THINKING_LEVELS if level in traits.usual and level not in traits.without)
-    return replace(wire, accepts=usual, off=off)
+    return replace(wire, accepts=levels_among(traits.usual, traits.without), off=off)
 
 
 def _under(prefix: str, profile: Profile) -> Profile:

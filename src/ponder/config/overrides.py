@@ -4,11 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from ponder.catalog.assembly import without_controls
+from ponder.catalog.assembly import levels_among, without_controls
 from ponder.catalog.rules import dialect_rules
 from ponder.config.schema import Controls, ModelConfig
 from ponder.core.errors import ConfigError, did_you_mean, quoted
-from ponder.core.levels import THINKING_LEVELS, Level
+from ponder.core.levels import Level
 from ponder.core.paths import Fields
 from ponder.core.profile import Dialect, Profile
 
@@ -93,7 +93,7 @@ def _accepting(profile: Profile, accepts: tuple[Level, ...]) -> Profile:
     switch = None if profile.off == by_word else profile.off
     return replace(
         profile,
-        accepts=tuple(level for level in THINKING_LEVELS if level in accepts),
+        accepts=levels_among(accepts),
         off=by_word if switch is None and "off" in accepts else switch,
     )
 
