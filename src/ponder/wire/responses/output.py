@@ -1,0 +1,108 @@
+"""The response object and its output items, as ponder writes them."""
+
+from ponder.core.events import Ending, Usage
+from ponder.core.messages import State
+from ponder.core.paths import JsonObject
+from ponder.wire.dialect import Exchange
+from ponder.wire.freeform import raised_input
+from ponder.wire.jsontext import loads
+from ponder.wire.past import seal
+from ponder.wire.responses.items import OWN_ID_MARK
+from ponder.wire.responses.tools import Callee
+
+_ID_PREFIXES = {
+    "reasoning": "rs",
+    "message": "msg",
+    "function_call": "fc",
+    "custom_tool_call": "ctc",
+    "tool_search_call": "tsc",
+}
+_ECHOED: JsonObject = {
+    "instructions": None,
+    "max_output_tokens": None,
+    "metadata": {},
+    "parallel_tool_calls": True,
+    "temperature": None,
+    "text": {"format": {"type": "text"}},
+    "tool_choice": "auto",
+    "tools": [],
+    "top_p": None,
+}
+_INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
+
+
+def heading(exchange: Exchange) -> JsonObject:
+    """What identifies a running response. `reasoning` is never echoed: the receipt says what was applied."""
+    identity = {"id": f"resp_{exchange.id}", "object": "response", "created_at": exchange.created}
+    return identity | {"model": exchange.model, "status": "in_progress", "output": []}
+
+
+def running_response(exchange: Exchange) -> JsonObject:
+    body = exchange.body
+    echoed = {key: default if body.get(key) is None else body[key] for key, default in _ECHOED.items()}
+    return heading(exchange) | echoed | {"store": False, "error": None, "incomplete_details": None, "usage": None}
+
+
+def ended_response(running: JsonObject, output: list[JsonObject], ending: Ending) -> JsonObject:
+    reason = _INCOMPLETE.get(ending.reason)
+    return running | {
+        "status": status_of(ending),
+        "incomplete_details": reason and {"reason": reason},
+        "output": output,
+        "usage": _usage(ending.usage),
+    }
+
+
+def status_of(ending: Ending) -> str:
+    return "incomplete" if ending.reason in _INCOMPLETE else "completed"
+
+
+def new_item(kind: str, exchange: Exchange, index: int) -> JsonObject:
+    return {"id": f"{_ID_PREFIXES[kind]}{OWN_ID_MARK}{exchange.id}{index}", "type": kind}
+
+
+def summary_part(text: str) -> JsonObject:
+    return {"type": "summary_text", "text": text}
+
+
+def text_part(text: str) -> JsonObject:
+    return {"type": "output_text", "text": text, "annotations": [], "logprobs": []}
+
+
+def reasoning_fields(text: str, state: State | None) -> JsonObject:
+    """All thinking is shown as a summary, the one form that every client displays."""
+    return {"summary": [summary_part(text)] if text else [], "encrypted_content": seal(state)}
+
+
+def message_fields(text: str, status: str) -> JsonObject:
+    return {"role": "assistant", "status": status, "content": [text_part(text)] if text else []}
+
+
+def call_fields(callee: Callee, call_id: str, arguments: str, status: str) -> JsonObject:
+    call = {"call_id": call_id, "status": status}
+    if callee.kind == "tool_search_call":
+        return call | {"execution": "client", "arguments": _parsed(arguments)}
+    call |= {"name": callee.name, "namespace": callee.namespace} if callee.namespace else {"name": callee.name}
+    return call | (
+        {"input": raised_input(arguments)} if callee.kind == "custom_tool_call" else {"arguments": arguments}
+    )
+
+
+def _parsed(arguments: str) -> object:
+    try:
+        return loads(arguments or "{}")
+    except ValueError:
+        return arguments
+
+
+def _usage(usage: Usage) -> JsonObject | None:
+    """Once there is a usage, clients require a number in each of its fields."""
+    if usage.input is None and usage.output is None:
+        return None
+    return {
+        "input_tokens": usage.input or 0,
+        "input_tokens_details": {"cached_tokens": usage.cache_read or 0, "cache_write_tokens": usage.cache_write or 0},
+        "output_tokens": usage.output or 0,
+        "output_tokens_details": {"reasoning_tokens": usage.thinking or 0},
+        "total_tokens": (usage.input or 0) + (usage.output or 0),
+    }
