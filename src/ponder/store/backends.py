@@ -2,18 +2,17 @@
 
 import sqlite3
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Executable, Table, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from ponder.core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects.postgresql import Insert
 
 FILE_NAME = "ponder.db"
 THREADS = 4
@@ -101,10 +100,30 @@ class Postgres:
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
 
 
-def upsert(connection: Connection, table: Table) -> "Insert":
-    """An INSERT that takes `on_conflict_do_update` and `on_conflict_do_nothing`, which both databases spell alike."""
-    insert: Insert = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
-    return insert
+def upsert(
+    connection: Connection,
+    table: Table,
+    rows: Sequence[Mapping[str, Any]],
+    *,
+    replace: tuple[str, ...] = (),
+    add: tuple[str, ...] = (),
+) -> None:
+    """Inserts rows. Where one exists, only the columns named are replaced or added to."""
+    if rows:
+        connection.execute(_upsert(connection.dialect.name, table, replace, add), rows)
+
+
+@cache
+def _upsert(dialect: str, table: Table, replace: tuple[str, ...], add: tuple[str, ...]) -> Executable:
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)
+    new = insert.excluded
+    changes = {name: new[name] for name in replace} | {name: table.c[name] + new[name] for name in add}
+    statement: Executable = (
+        insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+        if changes
+        else insert.on_conflict_do_nothing()
+    )
+    return statement
 
 
 def _postgres_url(address: str) -> URL:

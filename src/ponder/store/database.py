@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Connection, update
+from sqlalchemy import Connection, bindparam, update
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from ponder.core.errors import Unavailable
@@ -22,6 +22,12 @@ log = logging.getLogger("ponder")
 
 _PATIENCE_SECONDS = 8
 _QUIET_SECONDS = 60
+_ADVANCE = (
+    update(counters)
+    .where(counters.c.name == bindparam("counter"))
+    .values(value=counters.c.value + bindparam("by"))
+    .returning(counters.c.value)
+)
 
 
 class Database:
@@ -131,6 +137,5 @@ def advance(connection: Connection, counter: str, by: int) -> int:
     Its row stays locked until the commit, so numbers become visible in order and a reader that follows them misses
     none. A PostgreSQL sequence does not promise that.
     """
-    step = update(counters).where(counters.c.name == counter).values(value=counters.c.value + by)
-    value: int = connection.execute(step.returning(counters.c.value)).scalar_one()
+    value: int = connection.execute(_ADVANCE, {"counter": counter, "by": by}).scalar_one()
     return value

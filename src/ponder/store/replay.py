@@ -150,9 +150,7 @@ def _store(connection: Connection, batch: dict[Name, Record]) -> None:
         {"user": user, "key": key, "used": now, "size": len(body), "body": body.decode()}
         for (user, key), body in bodies
     ]
-    insert = upsert(connection, replay)
-    replace = {name: insert.excluded[name] for name in ("used", "size", "body")}
-    connection.execute(insert.on_conflict_do_update(index_elements=replay.primary_key, set_=replace), rows)
+    upsert(connection, replay, rows, replace=("used", "size", "body"))
 
 
 def _touch(connection: Connection, names: list[Name]) -> None:

@@ -16,6 +16,7 @@ from ponder.store.backends import upsert
 from ponder.store.columns import LONGEST_KEY_BYTES, escaped
 from ponder.store.database import Database, advance
 from ponder.store.tables import counters, settings
+from ponder.wire.jsontext import dumps, loads
 
 log = logging.getLogger("ponder")
 Name = tuple[Kind, str]
@@ -77,7 +78,7 @@ class Settings:
             self._ahead.clear()
             self._revision, self._polled = 0, 0
             return
-        found: dict[Name, Any] = {(row.kind, row.key): row.value for row in rows if row.kind in SETTING_TYPES}
+        found: dict[Name, str | None] = {(row.kind, row.key): row.value for row in rows if row.kind in SETTING_TYPES}
         if not after:
             found = {(kind, key): None for kind in SETTING_TYPES for key in self._memory.keys(kind)} | found
         self._ahead = {name: revision for name, revision in self._ahead.items() if revision > latest}
@@ -113,13 +114,17 @@ def _check(key: str) -> None:
 
 def _save(connection: Connection, values: dict[Name, Setting | None]) -> int:
     revision = advance(connection, "settings", 1)
-    insert = upsert(connection, settings)
-    replace = {name: insert.excluded[name] for name in ("value", "revision", "expires")}
     rows = [
-        {"kind": kind, "key": key, "value": value, "revision": revision, "expires": _expiry(value)}
+        {
+            "kind": kind,
+            "key": key,
+            "value": value and dumps(value).decode(),
+            "revision": revision,
+            "expires": _expiry(value),
+        }
         for (kind, key), value in values.items()
     ]
-    connection.execute(insert.on_conflict_do_update(index_elements=settings.primary_key, set_=replace), rows)
+    upsert(connection, settings, rows, replace=("value", "revision", "expires"))
     return revision
 
 
@@ -136,10 +141,11 @@ def _changes(connection: Connection, after: int) -> tuple[int, Sequence[Row[Any]
     return latest, connection.execute(select(settings).where(settings.c.revision > after)).all()
 
 
-def _parsed(kind: Kind, key: str, value: object) -> Setting | None:
+def _parsed(kind: Kind, key: str, text: str | None) -> Setting | None:
+    if text is None:
+        return None
     try:
-        setting: Setting | None = msgspec.convert(value, SETTING_TYPES[kind] | None)
-    except msgspec.ValidationError as error:
+        return msgspec.convert(loads(text), SETTING_TYPES[kind])
+    except (ValueError, msgspec.ValidationError) as error:
         log.warning("store.unreadable: the %s setting %s is ignored: %s", kind, quoted(key), error)
         return None
-    return setting

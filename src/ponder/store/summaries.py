@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, case, delete, func, select
+from sqlalchemy import Connection, delete, func, select
 
 from ponder.core.receipt import Receipt
 from ponder.store.backends import upsert
@@ -15,7 +15,7 @@ from ponder.store.tables import activity, conversations
 LONGEST_NAME = 256
 _HOUR = 3600
 _MOST_TOKENS = 2**40
-_TOTALS = [str(column.name) for column in activity.c if not column.primary_key]
+_TOTALS = tuple(str(column.name) for column in activity.c if not column.primary_key)
 
 
 class Conversation(Struct, frozen=True):
@@ -59,9 +59,7 @@ def _add_activity(connection: Connection, batch: Sequence[Receipt]) -> None:
         {"user": user, "hour": hour, "model": model, "level": level, **_totals(group)}
         for (user, hour, model, level), group in groups.items()
     ]
-    insert = upsert(connection, activity)
-    sums = {name: activity.c[name] + insert.excluded[name] for name in _TOTALS}
-    connection.execute(insert.on_conflict_do_update(index_elements=activity.primary_key, set_=sums), rows)
+    upsert(connection, activity, rows, add=_TOTALS)
 
 
 def _totals(group: list[Receipt]) -> dict[str, float]:
@@ -89,25 +87,19 @@ def _add_conversations(connection: Connection, named: Sequence[Receipt]) -> None
     calls = Counter(keys)
     latest = dict(zip(keys, named, strict=True))
     turns = {key: each for key, each in zip(keys, named, strict=True) if not each.purpose}
-    insert = upsert(connection, conversations)
-    old, new = conversations.c, insert.excluded
-    counts = {
-        "calls": old.calls + new.calls,
-        "updated": case((new.updated > old.updated, new.updated), else_=old.updated),
-    }
-    shown = {name: new[name] for name in ("agent", "model", "badge")}
     # A title or a compaction counts as a call, but does not say what the conversation runs on.
     background = {key: each for key, each in latest.items() if key not in turns}
-    for receipts, changes in ((turns, counts | shown), (background, counts)):
+    for receipts, shown in ((turns, ("agent", "model", "badge")), (background, ())):
         rows = [
-            {"user": key[0], "session": key[1], "calls": calls[key], "updated": latest[key].created}
+            {"user": key[0], "session": key[1], "calls": calls[key], "updated": _ended(latest[key])}
             | {"agent": each.agent, "model": each.model, "badge": each.badge}
             for key, each in receipts.items()
         ]
-        if rows:
-            connection.execute(
-                insert.on_conflict_do_update(index_elements=conversations.primary_key, set_=changes), rows
-            )
+        upsert(connection, conversations, rows, replace=("updated", *shown), add=("calls",))
+
+
+def _ended(receipt: Receipt) -> float:
+    return receipt.created + (receipt.seconds or 0)
 
 
 def recent_conversations(connection: Connection, user: str, limit: int, session: str | None) -> list[Conversation]:

@@ -31,7 +31,7 @@ settings = Table(
     metadata,
     Column("kind", Text, primary_key=True),
     Column("key", AnyText, primary_key=True),
-    Column("value", Json),  # NULL tells other replicas of a removal
+    Column("value", Text),  # JSON; NULL tells other replicas of a removal
     Column("revision", BigInteger, nullable=False),
     Column("expires", Double),
     Index("settings_by_revision", "revision"),
