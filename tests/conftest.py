@@ -1,0 +1,69 @@
+"""Fixtures for every test: a clean environment, the fake provider and a real gateway."""
+
+import os
+import re
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+_PRIVATE = re.compile(
+    r"PONDER_(?!SHARED$|TEST_).*|(XDG|AWS|AZURE|GOOGLE|GEMINI|OPENAI|ANTHROPIC|OLLAMA|CLAUDE|CODEX|OPENCODE).*"
+    r"|.*_(KEY|APIKEY|TOKEN|PAT|SECRET)"
+)
+
+
+def _move_home(patch, parent):
+    home = tempfile.mkdtemp(dir=parent)
+    patch.setenv("HOME", home)
+    patch.setenv("USERPROFILE", home)
+    patch.setenv("PONDER_HOME", str(Path(home, "ponder")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _homes(tmp_path_factory):
+    """Hides the real home, settings and keys, from fixtures of any scope too."""
+    parent = tmp_path_factory.mktemp("homes")
+    browsers = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ms-playwright")
+    with pytest.MonkeyPatch.context() as patch:
+        if browsers.is_dir() and "PLAYWRIGHT_BROWSERS_PATH" not in os.environ:
+            patch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(browsers))
+        for name in list(filter(_PRIVATE.fullmatch, os.environ)):
+            patch.delenv(name)
+        # With no credentials, the cloud libraries would ask the machine's metadata service for some.
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("NO_GCE_CHECK", "true")
+        _move_home(patch, parent)
+        yield parent
+
+
+@pytest.fixture(autouse=True)
+def _own_home(_homes, monkeypatch):
+    _move_home(monkeypatch, _homes)
+
+
+@pytest.fixture(scope="session")
+def fake_server():
+    """The one fake provider, for fixtures that outlive a test. Tests take `fake`."""
+    from tests.support.fakes import FakeProvider
+
+    with FakeProvider() as server:
+        yield server
+
+
+@pytest.fixture
+def fake(fake_server):
+    yield fake_server
+    fake_server.reset()
+
+
+@pytest.fixture
+def start_gateway(_homes):
+    """`start_gateway(config, environ=None)` gives a running `Gateway`, which stops when the test ends."""
+    from tests.support.gateway import Gateway
+
+    with ExitStack() as stack:
+        yield lambda config, environ=None: stack.enter_context(Gateway(config, tempfile.mkdtemp(dir=_homes), environ))
