@@ -1,0 +1,180 @@
+"""A Chat reply, streamed or whole, as events. Only the first choice is read."""
+
+from ponder.core.error_bodies import read_failure
+from ponder.core.errors import UpstreamError, broken_reply, quoted
+from ponder.core.events import Ending, Event, StopReason, TextDelta, ThinkingDelta, ThinkingEnd, Usage
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.target import Target
+from ponder.wire.chat.calls import CallQueue
+from ponder.wire.chat.content import SHOWN, text_in, thinking_in
+from ponder.wire.chat.state import EXTRA, STATE_FIELDS, THINKING_FIELDS, Gathered
+from ponder.wire.dialect import Reader
+from ponder.wire.fields import objects
+from ponder.wire.frames import DONE, Frame
+from ponder.wire.jsontext import dumps
+
+_REASONS: dict[str, StopReason] = {
+    "length": "length",
+    "max_tokens": "length",
+    "model_length": "length",
+    "model_context_window_exceeded": "length",
+    "content_filter": "refusal",
+    "sensitive": "refusal",
+    "refusal": "refusal",
+}
+_FAILED = ("error", "abort", "network_error", "insufficient_system_resource")
+
+
+class ChatReader:
+    def __init__(self, target: Target, call_id: str) -> None:
+        self.done = False
+        self._count_outside = target.profile.count_outside_output
+        self._state = Gathered(target.origin)
+        self._queue = CallQueue(call_id)
+        self._after_calls: list[str] = []  # text may not interrupt a call, and the last call ends with the reply
+        self._thinking = False
+        self._answering = False
+        self._begun = False
+        self._refused = False
+        self._finish = ""
+        self._stop_sequence: str | None = None
+        self._usage: JsonObject = {}
+
+    def read(self, frame: Frame) -> list[Event]:
+        data = frame.data
+        if data is None:
+            self.done = self.done or frame.name == DONE
+            return []
+        choices = data.get("choices")
+        if not choices or frame.name or "error" in data:
+            _raise_error_in(data, frame.name)
+        if usage := data.get("usage"):
+            self._usage = usage
+        events: list[Event] = []
+        for choice in choices or ():
+            if not choice.get("index"):
+                self._begun = True
+                if delta := choice.get("delta"):
+                    self._read_delta(delta, events)
+                if choice.get("finish_reason") or "error" in choice:
+                    self._read_finish(choice, data)
+        return events
+
+    def read_whole(self, body: JsonObject) -> list[Event]:
+        _raise_error_in(body, "")
+        choices = objects(body.get("choices"))
+        choice = next((choice for choice in choices if not choice.get("index")), {})
+        self._read_finish(choice, body)
+        if not isinstance(message := choice.get("message"), dict):
+            raise broken_reply(f"The provider's reply holds no message: {quoted(body)}.")
+        self.done = self._begun = True
+        self._usage = body.get("usage") or self._usage
+        events: list[Event] = []
+        self._read_delta(message, events, whole=True)
+        return events
+
+    def end(self) -> tuple[list[Event], Ending]:
+        if not self._finish and not (self.done and self._begun):
+            raise broken_reply("The provider's stream ended before the reply was complete.")
+        events: list[Event] = []
+        self._queue.flush(events)
+        if self._queue.calls and self._state.texts:
+            events.append(ThinkingDelta("".join(self._state.texts)))
+        events += self._thinking_end()
+        if (late_text := "".join(self._after_calls)).strip():
+            events.append(TextDelta(late_text))
+        usual: StopReason = "refusal" if self._refused else "tool_calls" if self._queue.calls else "stop"
+        usage = _usage(self._usage, self._count_outside)
+        return events, Ending(_REASONS.get(self._finish, usual), usage, self._stop_sequence)
+
+    def _read_delta(self, delta: JsonObject, events: list[Event], whole: bool = False) -> None:
+        text, fragments = delta.get("content"), delta.get("tool_calls")
+        if type(text) is list or not THINKING_FIELDS.isdisjoint(delta):
+            self._read_thinking(delta, events)
+            text = text and text_in(text)
+        if not text and (text := delta.get("refusal")):
+            self._refused = True
+        if text:
+            self._read_text(text, events)
+        for fragment in fragments or ():
+            self._read_fragment(fragment, events, whole)
+
+    def _read_fragment(self, fragment: JsonObject, events: list[Event], whole: bool) -> None:
+        first, before = not self._queue.calls, len(events)
+        call = self._queue.add(fragment, events, whole)
+        if isinstance(extra := fragment.get(EXTRA), dict):
+            self._state.add_call(call.position, extra)
+        if first:
+            events[before:before] = self._thinking_end()
+
+    def _read_thinking(self, delta: JsonObject, events: list[Event]) -> None:
+        if not STATE_FIELDS.isdisjoint(delta):
+            self._state.add_fields(delta)
+        thinking = delta.get(SHOWN)
+        if thinking := thinking if thinking and type(thinking) is str else thinking_in(delta):
+            self._state.texts.append(thinking)
+            if not self._queue.calls:
+                self._thinking = True
+                events.append(ThinkingDelta(thinking))
+
+    def _read_text(self, text: object, events: list[Event]) -> None:
+        if not isinstance(text, str):
+            raise broken_reply(f"The provider sent content that is not text: {quoted(text)}.")
+        if self._queue.calls:
+            self._after_calls.append(text)
+            return
+        # State that arrives inside the answer waits for its end, so that the answer stays one text.
+        if self._thinking or not self._answering:
+            events += self._thinking_end()
+        self._answering = True
+        events.append(TextDelta(text))
+
+    def _thinking_end(self) -> list[Event]:
+        self._thinking = False
+        return [ThinkingEnd(state)] if (state := self._state.take()) else []
+
+    def _read_finish(self, choice: JsonObject, data: JsonObject) -> None:
+        _raise_error_in(choice, "")
+        self._finish = str(choice.get("finish_reason") or self._finish).lower()
+        if self._finish in _FAILED:
+            raise broken_reply(f"The provider broke off its reply, with the finish reason {self._finish!r}.")
+        matched = choice.get("stop_reason") or choice.get("matched_stop")
+        self._stop_sequence = matched if isinstance(matched, str) and self._finish == "stop" else None
+        self._usage = self._usage or choice.get("usage") or read_path(data, "x_groq.usage") or {}
+
+
+def reader(target: Target, call_id: str) -> Reader:
+    return ChatReader(target, call_id)
+
+
+def decode_reply(body: JsonObject, target: Target, call_id: str) -> tuple[list[Event], Ending]:
+    whole = ChatReader(target, call_id)
+    events = whole.read_whole(body)
+    last_events, ending = whole.end()
+    return events + last_events, ending
+
+
+def _raise_error_in(data: JsonObject, event_name: str) -> None:
+    if data.get("error") or "error" in (event_name, data.get("object")):
+        raise UpstreamError(read_failure(dumps(data)))
+
+
+def _usage(usage: JsonObject, count_outside: bool) -> Usage:
+    def count(*paths: str) -> int | None:
+        return next((value for path in paths if type(value := read_path(usage, path)) is int), None)
+
+    prompt, output = count("prompt_tokens"), count("completion_tokens")
+    thinking = count("completion_tokens_details.reasoning_tokens", "reasoning_tokens")
+    if (
+        thinking
+        and output is not None
+        and (count_outside or count("total_tokens") == (prompt or 0) + output + thinking)
+    ):
+        output += thinking
+    return Usage(
+        prompt,
+        output,
+        thinking,
+        count("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens"),
+        count("prompt_tokens_details.cache_write_tokens"),
+    )

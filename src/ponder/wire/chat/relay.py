@@ -1,0 +1,189 @@
+"""A Chat provider's reply, passed to a Chat client. A frame changes only to give its thinking the one form, or to give
+a tool call the index and the id without which the SDKs cannot assemble it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+from ponder.core.errors import Failure
+from ponder.core.events import Ending, Event, TextDelta, ThinkingDelta, ToolStart
+from ponder.core.messages import Message
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.profile import Profile
+from ponder.core.tags import TagSplitter
+from ponder.core.target import Target
+from ponder.wire.chat.calls import CallSorter
+from ponder.wire.chat.content import SHOWN, in_one_form, text_in, thinking_in
+from ponder.wire.chat.errors import error_body
+from ponder.wire.chat.writer import DONE_FRAME, KEEP_ALIVE, chunk_head, finishing_chunk
+from ponder.wire.dialect import Exchange, Outlet
+from ponder.wire.fields import objects
+from ponder.wire.frames import DONE, Frame, sse
+from ponder.wire.plain import made_call_id
+
+
+class ChatRelay:
+    def __init__(self, exchange: Exchange, target: Target) -> None:
+        self._exchange = exchange
+        self._last: JsonObject = {}
+        self._held: list[JsonObject] = []  # chunks that finish a choice, and those that must stay behind them
+        self._held_choices: set[int] = set()
+        self._further: dict[int, _FurtherChoice] = defaultdict(lambda: _FurtherChoice(target.profile, exchange.thinks))
+        self._sorter = CallSorter()
+        self._call_ids: list[str] = []
+        self._refused = False
+
+    def write(self, events: Sequence[Event], frame: Frame | None) -> bytes:
+        if frame is None or (chunk := frame.data) is None:
+            return self._late(events) + (frame.raw if frame and frame.name != DONE else b"")
+        choices = chunk.get("choices")
+        if not choices:
+            return self._late(events) + self._sent(chunk, frame.raw, bool(self._held or chunk.get("usage")))
+        self._last = chunk
+        if len(events) == 1 == len(choices) and not self._held and _is_plain(choices[0], events[0]):
+            return frame.raw
+        relayed = [self._relayed(choice, events) for choice in choices]
+        indexes = {choice.get("index") or 0 for choice in choices}
+        hold = any(choice.get("finish_reason") for choice in choices) or not self._held_choices.isdisjoint(indexes)
+        if hold:
+            self._held_choices |= indexes
+        if relayed == choices:
+            return self._sent(chunk, frame.raw, hold)
+        return self._sent(chunk | {"choices": relayed}, None, hold)
+
+    def keep_alive(self) -> bytes:
+        return KEEP_ALIVE
+
+    def finish(self, ending: Ending, receipt: JsonObject) -> bytes:
+        if 0 not in self._held_choices:
+            # Without a finish reason, opencode asks again.
+            self._held.insert(0, finishing_chunk(self._head(), ending))
+        *earlier, last = self._held
+        return b"".join((*map(sse, earlier), sse(last | {"ponder": receipt}), DONE_FRAME))
+
+    def fail(self, failure: Failure, frame: Frame | None) -> bytes:
+        unfinished = (
+            chunk | {"choices": [choice | {"finish_reason": None} for choice in chunk.get("choices") or ()]}
+            for chunk in self._held
+        )
+        own = frame and frame.data
+        error = own if own and isinstance(read_path(own, "error.message"), str) else error_body(failure)
+        return b"".join(map(sse, (*unfinished, error)))
+
+    def _sent(self, chunk: JsonObject, raw: bytes | None, hold: bool) -> bytes:
+        if not hold:
+            return raw or sse(chunk)
+        self._held.append(chunk)
+        return b""
+
+    def _relayed(self, choice: JsonObject, events: Sequence[Event]) -> JsonObject:
+        delta = choice.get("delta") or {}
+        if index := choice.get("index"):
+            changed = self._further[index].in_one_form(delta, bool(choice.get("finish_reason")))
+        else:
+            self._refused = self._refused or bool(delta.get("refusal"))
+            thinking, text = self._texts_before_calls(events)
+            if self._sorter.calls or self._refused:
+                thinking, text = thinking + thinking_in(delta), text + text_in(delta.get("content"))
+            changed = in_one_form(delta, thinking, text)
+            if fragments := delta.get("tool_calls"):
+                changed = changed | {"tool_calls": list(map(self._placed, fragments))}
+        return choice if changed is delta else choice | {"delta": changed}
+
+    def _texts_before_calls(self, events: Sequence[Event]) -> tuple[str, str]:
+        """The events put off any text that follows a call, and give a refusal as text; the frames have both in place."""
+        before = () if self._call_ids or self._refused else takewhile(lambda e: not isinstance(e, ToolStart), events)
+        self._call_ids += (event.id for event in events if isinstance(event, ToolStart))
+        return _texts(before)
+
+    def _placed(self, fragment: JsonObject) -> JsonObject:
+        known = len(self._sorter.calls)
+        call, _ = self._sorter.add(fragment)
+        position = call.position
+        if position == known and not call.id:
+            started = self._call_ids[position:] or [made_call_id(self._exchange.id, position)]
+            fragment = {"type": "function", **fragment, "id": started[0]}
+        return fragment if fragment.get("index") == position else fragment | {"index": position}
+
+    def _late(self, events: Sequence[Event]) -> bytes:
+        """Text that was held back until the end: it goes after all other text, and before the finish reason."""
+        thinking, text = self._texts_before_calls(events)
+        if not (thinking or text):
+            return b""
+        for chunk in reversed(self._held):
+            for choice in chunk.get("choices") or ():
+                if not choice.get("index"):
+                    delta = choice.get("delta") or {}
+                    whole = (delta.get(SHOWN) or "") + thinking, text_in(delta.get("content")) + text
+                    others = [other for other in chunk["choices"] if other is not choice]
+                    self._held[self._held.index(chunk)] = chunk | {
+                        "choices": [choice | {"delta": in_one_form(delta, *whole)}, *others]
+                    }
+                    return b""
+        choice = {"index": 0, "delta": in_one_form({}, thinking, text), "finish_reason": None}
+        return sse(self._head() | {"choices": [choice]})
+
+    def _head(self) -> JsonObject:
+        return {key: self._last.get(key, value) for key, value in chunk_head(self._exchange).items()}
+
+
+class _FurtherChoice:
+    """A choice after the first, for which there are no events."""
+
+    def __init__(self, profile: Profile, thinks: bool) -> None:
+        self._tags = TagSplitter(profile.starts_in_thinking and thinks) if profile.inline_tags else None
+
+    def in_one_form(self, delta: JsonObject, last: bool) -> JsonObject:
+        thinking, text = thinking_in(delta), text_in(delta.get("content"))
+        if thinking:
+            self._tags = None  # the server has split the thinking off itself
+        elif self._tags:
+            thinking, text = _texts(self._tags.feed(text) + (self._tags.end() if last else []))
+        return in_one_form(delta, thinking, text)
+
+
+def relay(exchange: Exchange, target: Target) -> Outlet:
+    return ChatRelay(exchange, target)
+
+
+def relay_reply(body: JsonObject, turn: Message, target: Target) -> JsonObject:
+    choices = objects(body.get("choices"))
+    relayed = [_whole_choice(choice, turn, target) for choice in choices]
+    return body if relayed == choices else body | {"choices": relayed}
+
+
+def _whole_choice(choice: JsonObject, turn: Message, target: Target) -> JsonObject:
+    if not isinstance(message := choice.get("message"), dict):
+        return choice
+    if choice.get("index"):
+        changed = _FurtherChoice(target.profile, bool(turn.thinking)).in_one_form(message, last=True)
+    else:
+        text = text_in(message.get("content")) if message.get("refusal") else turn.text
+        changed = in_one_form(message, turn.thinking, text)
+        calls = objects(message.get("tool_calls"))
+        if not all(call.get("id") for call in calls):
+            changed = changed | {"tool_calls": [a | {"id": b.id} for a, b in zip(calls, turn.calls, strict=False)]}
+    return choice if changed is message else choice | {"message": changed}
+
+
+def _is_plain(choice: JsonObject, event: Event) -> bool:
+    """Whether the choice carries this one event, already in the one form, and nothing else that concerns us."""
+    delta = choice.get("delta")
+    if not delta or choice.get("finish_reason") or delta.get("tool_calls"):
+        return False
+    if delta.get("reasoning") or delta.get("reasoning_text"):
+        return False
+    if isinstance(event, TextDelta):
+        return delta.get("content") == event.text and not delta.get(SHOWN)
+    return isinstance(event, ThinkingDelta) and delta.get(SHOWN) == event.text and not delta.get("content")
+
+
+def _texts(events: Iterable[Event]) -> tuple[str, str]:
+    thinking = text = ""
+    for event in events:
+        if isinstance(event, ThinkingDelta):
+            thinking += event.text
+        elif isinstance(event, TextDelta):
+            text += event.text
+    return thinking, text

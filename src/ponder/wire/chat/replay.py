@@ -1,0 +1,165 @@
+"""Past thinking in a Chat history. Clients have no slot for state, so a turn with tool calls waits in the store."""
+
+from collections.abc import Collection
+
+from ponder.core.messages import Message, Part, Text, ToolCall
+from ponder.core.paths import JsonObject
+from ponder.core.receipt import Notes
+from ponder.core.target import Target
+from ponder.wire.chat.content import DETAILS, SHOWN, TEXT_FIELDS, text_in, thinking_in
+from ponder.wire.chat.history import with_messages
+from ponder.wire.chat.state import (
+    EXTRA,
+    STATE_FIELDS,
+    first_signature,
+    holds_thinking,
+    own_states,
+    plain_text,
+    with_call_extras,
+    with_states,
+    with_text,
+    without_thinking,
+)
+from ponder.wire.fields import indexed_objects, objects
+from ponder.wire.freeform import lowered_input
+from ponder.wire.past import Past, Record, slot_key, turn_key
+
+_DUMMY_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+def record_keys(body: JsonObject) -> list[str]:
+    return [key for _, message in _assistant_messages(body) if (key := _key(message))]
+
+
+def records(turn: Message, origin: str, relayed: bool) -> dict[str, Record]:
+    states = own_states(turn.parts, origin)
+    if states and (calls := turn.calls):
+        return {turn_key(calls[0]): Record(origin, turn.parts)}
+    signature = next(filter(None, map(first_signature, states)), None) if relayed else None
+    return {slot_key(signature): Record(origin)} if signature else {}
+
+
+def vet_history(body: JsonObject, target: Target, past: Past, notes: Notes) -> JsonObject:
+    changes: dict[int, JsonObject | None] = {}
+    for index, message in _assistant_messages(body):
+        if _is_cancelled(message) and index < len(body["messages"]) - 1:
+            notes.add("thinking_dropped", "a turn that holds only unfinished thinking was left out")
+            changes[index] = None
+        elif (vetted := _vetted(message, target, past, notes)) is not message:
+            changes[index] = vetted if _says_something(vetted) or holds_thinking(vetted) else None
+    return with_required_thinking(with_messages(body, changes), target, notes)
+
+
+def without_past_thinking(body: JsonObject, only: Collection[int] | None = None) -> JsonObject:
+    chosen = None if only is None else set(only)
+    bare = {
+        index: stripped
+        for index, message in _assistant_messages(body)
+        if (chosen is None or index in chosen) and (stripped := without_thinking(message)) != message
+    }
+    return with_messages(body, {index: each if _says_something(each) else None for index, each in bare.items()})
+
+
+def with_placeholder_thinking(body: JsonObject, target: Target) -> JsonObject:
+    field = target.profile.replay_field
+    text_field = field if field in TEXT_FIELDS else SHOWN
+    changes: dict[int, JsonObject | None] = {}
+    for index, message in _assistant_messages(body):
+        calls = objects(message.get("tool_calls"))
+        if field == EXTRA:
+            if calls and EXTRA not in calls[0]:
+                changes[index] = with_call_extras(message, {"0": _DUMMY_SIGNATURE})
+        # DeepSeek wants the field on every assistant turn once tools are in play.
+        elif (calls or body.get("tools")) and message.get(text_field) is None:
+            changes[index] = message | {text_field: thinking_in(message)}
+    return with_messages(body, changes)
+
+
+def with_required_thinking(body: JsonObject, target: Target, notes: Notes) -> JsonObject:
+    if not target.profile.replay_required or (filled := with_placeholder_thinking(body, target)) is body:
+        return body
+    if any(message.get("tool_calls") and not holds_thinking(message) for _, message in _assistant_messages(body)):
+        notes.add(
+            "thinking_placeholder", "a tool call had no past thinking, so it went with the provider's placeholder"
+        )
+    return filled
+
+
+def replayed(message: JsonObject, parts: tuple[Part, ...], target: Target, notes: Notes) -> JsonObject:
+    """An assistant message that has no thinking, with what this provider takes of the state in `parts`."""
+    states = own_states(parts, target.origin)
+    if not states:
+        return message
+    restored = with_states(message, states, target)
+    if target.profile.replay_field is None and DETAILS not in restored and plain_text(states):
+        _note_unwanted(notes)
+    return restored
+
+
+def _vetted(message: JsonObject, target: Target, past: Past, notes: Notes) -> JsonObject:
+    if (calls := _calls(message)) and (stored := past.restore(_turn(message, calls))):
+        restored = replayed(without_thinking(message), stored.parts, target, notes)
+        if holds_thinking(restored) and not holds_thinking(message):
+            notes.add("thinking_restored", "past thinking that the client left out was restored")
+        return message if restored == message else restored
+    if not holds_thinking(message):
+        unwanted = target.profile.replay_field != SHOWN and SHOWN in message
+        return {key: value for key, value in message.items() if key != SHOWN} if unwanted else message
+    if (key := _key(message)) and not past.admits(key):
+        return without_thinking(message)
+    return _with_text_in_place(message, target, notes)
+
+
+def _with_text_in_place(message: JsonObject, target: Target, notes: Notes) -> JsonObject:
+    """Text under our name goes back under the provider's. Any other name is the client's own choice, and stays."""
+    field = target.profile.replay_field
+    misplaced = [name for name in (TEXT_FIELDS if field is None else (SHOWN,)) if name in message and name != field]
+    if not misplaced:
+        return message
+    if field is None and not message.get(DETAILS):
+        _note_unwanted(notes)
+    return with_text({k: v for k, v in message.items() if k not in misplaced}, thinking_in(message), target)
+
+
+def _note_unwanted(notes: Notes) -> None:
+    notes.add("thinking_dropped", "past thinking was left out: this provider does not take it back")
+
+
+def _assistant_messages(body: JsonObject) -> list[tuple[int, JsonObject]]:
+    return [pair for pair in indexed_objects(body.get("messages")) if pair[1].get("role") == "assistant"]
+
+
+def _key(message: JsonObject) -> str | None:
+    if calls := _calls(message):
+        return turn_key(calls[0])
+    signature = None if STATE_FIELDS.isdisjoint(message) else first_signature(message)
+    return slot_key(signature) if signature else None
+
+
+def _turn(message: JsonObject, calls: list[ToolCall]) -> Message:
+    content = message.get("content")
+    return Message("assistant", (Text(text_in(content)), *calls) if content else tuple(calls))
+
+
+def _calls(message: JsonObject) -> list[ToolCall]:
+    entries = message.get("tool_calls")
+    return list(map(_call, objects(entries))) if entries else []
+
+
+def _call(entry: JsonObject) -> ToolCall:
+    name, arguments = None, ""
+    if isinstance(function := entry.get("function"), dict):
+        name, arguments = function.get("name"), str(function.get("arguments") or "")
+    elif isinstance(custom := entry.get("custom"), dict):
+        name, arguments = custom.get("name"), lowered_input(str(custom.get("input") or ""))
+    return ToolCall(str(entry.get("id")), str(name), arguments)
+
+
+def _says_something(message: JsonObject) -> bool:
+    return any(map(message.get, ("content", "tool_calls", "function_call", "refusal", "audio")))
+
+
+def _is_cancelled(message: JsonObject) -> bool:
+    if message.get("content") or message.get("tool_calls") or _says_something(message):
+        return False
+    return holds_thinking(message) and not first_signature(message)

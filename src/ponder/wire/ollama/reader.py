@@ -1,0 +1,98 @@
+"""A reply of `/api/chat` as events. A whole reply has the form of a stream's last line."""
+
+from ponder.core.error_bodies import read_failure
+from ponder.core.errors import UpstreamError, broken_reply, quoted
+from ponder.core.events import (
+    Ending,
+    Event,
+    StopReason,
+    TextDelta,
+    ThinkingDelta,
+    ThinkingEnd,
+    ToolDelta,
+    ToolStart,
+    Usage,
+)
+from ponder.core.messages import State
+from ponder.core.paths import JsonObject
+from ponder.core.target import Target
+from ponder.wire.dialect import Reader
+from ponder.wire.frames import DelimitedSplitter, Frame, Splitter, frame_object
+from ponder.wire.jsontext import dumps
+from ponder.wire.plain import made_call_id
+
+
+class LineSplitter(DelimitedSplitter):
+    delimiter = b"\n"
+
+    def parse(self, raw: bytes) -> Frame:
+        return Frame(raw + b"\n", "", frame_object(raw) if raw.strip() else None)
+
+
+class OllamaReader:
+    def __init__(self, target: Target, call_id: str) -> None:
+        self.done = False
+        self._origin = target.origin
+        self._call_id = call_id
+        self._thinking: list[str] = []
+        self._calls = 0
+        self._last: JsonObject = {}
+
+    def read(self, frame: Frame) -> list[Event]:
+        if (data := frame.data) is None:
+            return []
+        if data.get("error"):
+            raise UpstreamError(read_failure(dumps(data)))
+        if data.get("done"):
+            self.done, self._last = True, data
+        message = data.get("message") or {}
+        events: list[Event] = []
+        if thinking := message.get("thinking"):
+            self._thinking.append(_text(thinking))
+            events.append(ThinkingDelta(thinking))
+        text, calls = message.get("content"), message.get("tool_calls")
+        if self._thinking and (text or calls):
+            events += self._thinking_end()
+        if text:
+            events.append(TextDelta(_text(text)))
+        for call in calls or ():
+            function = call["function"]
+            start = ToolStart(
+                _text(call.get("id") or made_call_id(self._call_id, self._calls)), _text(function["name"])
+            )
+            events += start, ToolDelta(dumps(function.get("arguments") or {}).decode())
+            self._calls += 1
+        return events
+
+    def end(self) -> tuple[list[Event], Ending]:
+        if not self.done:
+            raise broken_reply("Ollama's reply ended before it was complete.")
+        cut = self._last.get("done_reason") == "length"
+        reason: StopReason = "length" if cut else "tool_calls" if self._calls else "stop"
+        counts = map(self._last.get, ("prompt_eval_count", "eval_count"))
+        return self._thinking_end(), Ending(reason, Usage(*(n if isinstance(n, int) else None for n in counts)))
+
+    def _thinking_end(self) -> list[Event]:
+        text, self._thinking = "".join(self._thinking), []
+        return [ThinkingEnd(State(self._origin, {"unsigned": text}))] if text else []
+
+
+def splitter() -> Splitter:
+    return LineSplitter()
+
+
+def reader(target: Target, call_id: str) -> Reader:
+    return OllamaReader(target, call_id)
+
+
+def decode_reply(body: JsonObject, target: Target, call_id: str) -> tuple[list[Event], Ending]:
+    whole = OllamaReader(target, call_id)
+    events = whole.read(Frame(b"", "", body))
+    last_events, ending = whole.end()
+    return events + last_events, ending
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise broken_reply(f"Ollama sent {quoted(value)} where text belongs.")
+    return value
