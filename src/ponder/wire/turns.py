@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
@@ -29,7 +30,10 @@ def alternating(messages: Sequence[Message], origin: str) -> tuple[list[Text], l
     )
     turns = _merged(_instructions_as_user_text(message for message in sendable if message.parts))
     answered = (turn for turn in turns if not all(isinstance(part, Thinking) for part in turn.parts))
-    return [part for part in opening if isinstance(part, Text)], list(_merged(answered))
+    system, conversation = [part for part in opening if isinstance(part, Text)], list(_merged(answered))
+    if system and not conversation:
+        return [], [Message("user", tuple(system))]
+    return system, conversation
 
 
 def safe_call_id(call_id: str) -> str:
@@ -38,6 +42,26 @@ def safe_call_id(call_id: str) -> str:
         return call_id
     digest = hashlib.blake2b(call_id.encode(errors="surrogatepass"), digest_size=6).hexdigest()
     return f"{_UNSAFE_CHARACTER.sub('_', call_id[:48])}_{digest}"
+
+
+class CallIds:
+    """Keeps the ids in one history unique, as some upstreams demand: other servers number each turn's calls from 0."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self._unanswered: defaultdict[str, deque[str]] = defaultdict(deque)
+
+    def of_call(self, call_id: str, verbatim: bool = False) -> str:
+        sent = call_id if verbatim else safe_call_id(call_id)
+        if sent in self._used:
+            sent = safe_call_id(f"{call_id}_{len(self._used)}")
+        self._used.add(sent)
+        self._unanswered[call_id].append(sent)
+        return sent
+
+    def of_result(self, call_id: str) -> str:
+        waiting = self._unanswered[call_id]
+        return waiting.popleft() if waiting else safe_call_id(call_id)
 
 
 def arguments_object(call: ToolCall, notes: Notes) -> JsonObject:

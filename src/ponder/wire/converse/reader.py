@@ -1,0 +1,146 @@
+"""A Converse reply to events."""
+
+import base64
+
+from ponder.core.error_bodies import read_failure
+from ponder.core.errors import Failure, UpstreamError, broken_reply, quoted
+from ponder.core.events import (
+    Ending,
+    Event,
+    StopReason,
+    TextDelta,
+    ThinkingDelta,
+    ThinkingEnd,
+    ToolDelta,
+    ToolStart,
+    Usage,
+)
+from ponder.core.messages import State
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.target import Target
+from ponder.wire.converse.frames import EXCEPTION
+from ponder.wire.frames import Frame
+from ponder.wire.jsontext import dumps
+from ponder.wire.reported import reported_text, usage_with_cache_apart
+
+_REASONS: dict[str, StopReason] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "guardrail_intervened": "refusal",
+    "content_filtered": "refusal",
+}
+_FAILED = ("malformed_model_output", "malformed_tool_use")
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheWriteInputTokens")
+
+
+class Reader:
+    """Only a tool call is announced by a start event; any other block begins with its first delta."""
+
+    def __init__(self, target: Target, call_id: str) -> None:
+        self.done = False
+        self._origin = target.origin
+        self._call_id = call_id
+        self._index: int | None = None
+        self._call_index: int | None = None
+        self._thinking: list[str] = []
+        self._signature = ""
+        self._redacted = b""
+        self._reason: str | None = None
+        self._usage: Usage | None = None
+
+    def read(self, frame: Frame) -> list[Event]:
+        data, name = frame.data or {}, frame.name
+        if name == "contentBlockDelta":
+            return self.delta(data["delta"], data["contentBlockIndex"])
+        if name == "contentBlockStart":
+            return self.start(data["start"], data["contentBlockIndex"])
+        if name == "contentBlockStop":
+            return self._close()
+        if name == EXCEPTION or name.endswith("Exception"):
+            raise UpstreamError(read_failure(dumps({"type": name, **data})))
+        self.conclude(data)
+        return []
+
+    def end(self) -> tuple[list[Event], Ending]:
+        if self._reason is None:
+            raise broken_reply("The provider's stream ended before its messageStop event.")
+        if self._reason in _FAILED:
+            raise UpstreamError(Failure(502, f"The model's reply was unusable: {self._reason}.", self._reason))
+        reason = _REASONS.get(self._reason, "stop" if self._call_index is None else "tool_calls")
+        return self._close(), Ending(reason, self._usage or Usage())
+
+    def start(self, block: JsonObject, index: int) -> list[Event]:
+        events, self._index = self._close(), index
+        if (call := block.get("toolUse")) and call.get("type") != "server_tool_use":
+            self._call_index = index
+            call_id = call.get("toolUseId") or f"tooluse_{self._call_id}{index}"
+            events.append(ToolStart(reported_text(call_id), reported_text(call["name"])))
+        return events
+
+    def delta(self, delta: JsonObject, index: int) -> list[Event]:
+        if text := delta.get("text"):
+            self._index = index
+            return [*self._close(), TextDelta(reported_text(text))]
+        if (call := delta.get("toolUse")) and call.get("input"):
+            if index != self._index:
+                raise broken_reply("The provider sent tool arguments for a block that is not open.")
+            return [ToolDelta(reported_text(call["input"]))] if index == self._call_index else []
+        if not (reasoning := delta.get("reasoningContent")):
+            return []
+        events = [] if index == self._index else self.start({}, index)
+        self._signature += reasoning.get("signature") or ""
+        if redacted := reasoning.get("redactedContent"):
+            self._redacted += _blob(redacted)
+        if text := reasoning.get("text"):
+            self._thinking.append(reported_text(text))
+            events.append(ThinkingDelta(text))
+        return events
+
+    def conclude(self, data: JsonObject) -> None:
+        """The counts come in an event of their own, after the stop reason."""
+        if reason := data.get("stopReason"):
+            self._reason = reported_text(reason)
+        if counts := data.get("usage"):
+            self._usage = usage_with_cache_apart(*map(counts.get, _COUNTS))
+        self.done = self._reason is not None and self._usage is not None
+
+    def _close(self) -> list[Event]:
+        if self._redacted:
+            data = {"redacted": base64.b64encode(self._redacted).decode()}
+        elif self._signature:
+            data = {"text": "".join(self._thinking), "signature": self._signature}
+        elif self._thinking:
+            data = {"unsigned": "".join(self._thinking)}
+        else:
+            return []
+        self._thinking, self._signature, self._redacted = [], "", b""
+        return [ThinkingEnd(State(self._origin, data))]
+
+
+def decode_reply(body: JsonObject, target: Target, call_id: str) -> tuple[list[Event], Ending]:
+    blocks = read_path(body, "output.message.content")
+    if not isinstance(blocks, list) or not body.get("stopReason"):
+        if body.keys() & {"message", "Message", "error"}:
+            raise UpstreamError(read_failure(dumps(body)))
+        raise broken_reply(f"The provider's reply is not a message: {quoted(body)}.")
+    reader, events = Reader(target, call_id), []
+    for index, block in enumerate(blocks):
+        events += reader.start(block, index) + reader.delta(_as_delta(block), index)
+    reader.conclude(body)
+    last, ending = reader.end()
+    return events + last, ending
+
+
+def _as_delta(block: JsonObject) -> JsonObject:
+    if call := block.get("toolUse"):
+        return {"toolUse": {"input": dumps(call.get("input") or {}).decode()}}
+    if reasoning := read_path(block, "reasoningContent.reasoningText"):
+        return {"reasoningContent": reasoning}
+    return block
+
+
+def _blob(text: str) -> bytes:
+    try:
+        return base64.b64decode(text)
+    except ValueError:
+        raise broken_reply("The provider sent redacted thinking that is not base64.") from None

@@ -1,0 +1,128 @@
+"""A Messages request to the neutral form."""
+
+from msgspec.structs import replace
+
+from ponder.core.errors import InvalidArgument, quoted
+from ponder.core.messages import Message, OutputFormat, Request, Thinking, Tool, ToolChoice
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.receipt import Notes
+from ponder.wire.fields import checked, note_dropped, objects, one_of, optional, placed_objects, required, strings
+from ponder.wire.jsontext import loads
+from ponder.wire.messages.billing import without_billing_line
+from ponder.wire.messages.decode_content import ContentDecoder
+from ponder.wire.messages.layout import CONTEXT_EDITS, LAYOUT, clears_thinking
+from ponder.wire.past import Past
+
+_CARRIED = {
+    *("model", "messages", "system", "stream", "tools", "tool_choice", "stop_sequences", "metadata", "thinking"),
+    *("output_config", "output_format", "context_management", "cache_control", *LAYOUT.caps, *LAYOUT.sampling),
+}
+_DEFAULTS = {"service_tier": "auto", "speed": "standard"}
+_HELD_BY_THE_PROVIDER = ("thread", "resumption", "compaction", "container")
+_CARRIED_OF_A_TOOL = ("type", "name", "description", "input_schema", "strict", "cache_control", "eager_input_streaming")
+
+
+def decode_request(body: JsonObject, past: Past, notes: Notes) -> Request:
+    _check_fields(body, notes)
+    content = ContentDecoder(past, notes)
+    messages = _messages(without_billing_line(body, notes), content, notes)
+    tools = _tools(body, content, notes)
+    choice = optional(body, "tool_choice", dict) or {}
+    one_call = optional(choice, "disable_parallel_tool_use", bool, "tool_choice")
+    user, session = _caller(body)
+    return Request(
+        messages=messages,
+        stream=bool(optional(body, "stream", bool)),
+        tools=tuple(tools.values()),
+        tool_choice=_tool_choice(choice, body, tools, notes) if choice else None,
+        parallel_tools=False if one_call and tools else None,
+        output_format=_output_format(body),
+        max_tokens=optional(body, "max_tokens", int),
+        temperature=optional(body, "temperature", float),
+        top_p=optional(body, "top_p", float),
+        top_k=optional(body, "top_k", int),
+        stop=strings(body, "stop_sequences"),
+        user=user,
+        cache_key=session,
+        wants_thinking_text=read_path(body, "thinking.type") in ("adaptive", "enabled")
+        and read_path(body, "thinking.display") in (None, "summarized"),
+    )
+
+
+def _check_fields(body: JsonObject, notes: Notes) -> None:
+    for key in _HELD_BY_THE_PROVIDER:
+        if body.get(key):
+            raise InvalidArgument(
+                f"{key}: only a provider of the Messages API can act on this field, and this model's provider speaks "
+                "another. Remove it and send the whole conversation in messages."
+            )
+    note_dropped(body, _CARRIED, notes, defaults=_DEFAULTS)
+    note_dropped(optional(body, "output_config", dict) or {}, ("effort", "format"), notes, "output_config")
+    if any(not clears_thinking(edit) or edit.get("keep") != "all" for edit in objects(read_path(body, CONTEXT_EDITS))):
+        notes.add("dropped", "context_management was dropped: this provider gets the whole history")
+
+
+def _messages(body: JsonObject, content: ContentDecoder, notes: Notes) -> tuple[Message, ...]:
+    if not required(body, "messages", list):
+        raise InvalidArgument("messages: the list is empty. Send at least one message.")
+    messages = [Message("system", content.parts(body, "system", "", "system"))]
+    for message, place in placed_objects(body, "messages"):
+        note_dropped(message, ("role", "content", "output_config"), notes, "messages", {"clear_at": "never"})
+        messages.append(content.message(message, place))
+    messages = [message for message in messages if message.parts]
+    if messages and (mark := optional(body, "cache_control", dict)):
+        *earlier, last = messages[-1].parts
+        if not isinstance(last, Thinking):
+            messages[-1] = Message(messages[-1].role, (*earlier, replace(last, cache=mark)))
+    return tuple(messages)
+
+
+def _tools(body: JsonObject, content: ContentDecoder, notes: Notes) -> dict[str, Tool]:
+    """Deferred tools are offered from the start: added as they are loaded, each would void the prompt cache."""
+    tools = {}
+    for tool, place in (*placed_objects(body, "tools"), *content.added_tools):
+        if (kind := optional(tool, "type", str, place)) not in (None, "custom"):
+            notes.add("dropped", f"the tool {quoted(kind)} was dropped: only Anthropic's API defines it")
+        elif (name := required(tool, "name", str, place)) not in content.removed_tools:
+            note_dropped(tool, _CARRIED_OF_A_TOOL, notes, "tools", {"defer_loading": False})
+            tools[name] = Tool(
+                name,
+                optional(tool, "description", str, place),
+                required(tool, "input_schema", dict, place) or {"type": "object", "properties": {}},
+                optional(tool, "strict", bool, place),
+                optional(tool, "cache_control", dict, place),
+            )
+    return tools
+
+
+def _tool_choice(choice: JsonObject, body: JsonObject, tools: dict[str, Tool], notes: Notes) -> ToolChoice | None:
+    kind = one_of(choice, "type", ("auto", "any", "tool", "none"), "tool_choice")
+    if kind in ("auto", "none"):
+        return ToolChoice("auto" if kind == "auto" else "none") if tools else None
+    name = required(choice, "name", str, "tool_choice") if kind == "tool" else None
+    if tools and (name is None or name in tools):
+        return ToolChoice("required", name)
+    if name is not None and all(tool.get("name") != name for tool in objects(body.get("tools"))):
+        raise InvalidArgument(f"tool_choice.name: {quoted(name)} is not in tools. Define it there, or choose another.")
+    notes.add("dropped", "tool_choice was dropped: this provider is not offered the tool that it forces")
+    return None
+
+
+def _output_format(body: JsonObject) -> OutputFormat | None:
+    place = "output_format" if body.get("output_format") else "output_config.format"
+    if (wanted := read_path(body, place)) is None:
+        return None
+    one_of(checked(wanted, dict, place), "type", ("json_schema",), place)
+    return OutputFormat(required(wanted, "schema", dict, place))
+
+
+def _caller(body: JsonObject) -> tuple[str | None, str | None]:
+    """The user and the session. Claude Code's `user_id` is a JSON text, longer than other providers take."""
+    user = optional(optional(body, "metadata", dict) or {}, "user_id", str, "metadata")
+    try:
+        match loads(user) if user and user.startswith("{") else None:
+            case {"session_id": str(session)}:
+                return None, session
+    except ValueError:
+        pass
+    return user, None
