@@ -1,5 +1,6 @@
 """The message inside a provider's error body, however many proxies have wrapped it."""
 
+import ast
 import html
 import json
 import re
@@ -12,14 +13,19 @@ from ponder.core.errors import Failure
 
 _LONGEST_BODY = 4_000_000
 _LONGEST_SCAN = 65_536
+_LONGEST_REPR = 16_384
 _LONGEST_MESSAGE = 4000
 _LONGEST_CODE = 100
 _DEEPEST = 12
 _MOST_ITEMS = 8
 _MOST_OPENINGS = 4
 
-_MESSAGE_KEYS = ("error", "message", "msg", "detail", "errors", "error_description", "errorMessage", "error_msg")
-_MESSAGE_KEYS += ("Message", "Error", "originalMessage", "status_msg", "base_resp", "response", "data", "title")
+_MESSAGE_KEYS = (
+    *("error", "message", "msg", "detail", "errors", "error_description", "errorMessage", "error_msg"),
+    *("Message", "Error", "originalMessage", "status_msg", "base_resp", "response", "data", "title"),
+)
+_VIOLATION_KEYS = ("issues", "errors", "detail", "details")
+_LOCATION_KEYS = ("loc", "path", "field")
 _STATUS_KEYS = ("code", "status", "status_code", "statusCode", "raw_status_code", "originalStatusCode")
 _CODE_KEYS = ("code", "error_code", "type", "__type", "status", "error_type")
 _STATUS_OF_KIND = {
@@ -37,7 +43,8 @@ _STATUS_OF_KIND = {
 }
 
 _decode_from = json.JSONDecoder(strict=False).raw_decode
-_JSON_OPENING = re.compile(r'(?:\[\s{0,20})?\{\s{0,40}"')
+_OPENING = re.compile(r"""(?:\[\s{0,20})?\{\s{0,40}["']""")
+_STRING_OR_BRACKET = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[][{}]""")
 _MESSAGE_MEMBER = re.compile(r'"(?:message|msg|error|detail)"\s{0,5}:\s{0,5}("(?:[^"\\]|\\.){1,4000}+")')
 _PAGE = re.compile(r"\s*+<(?:!doctype|html|head|body|title|h1|\?xml)", re.IGNORECASE)
 _PAGE_HEADING = re.compile(r"<(?:title|h1|message)\b[^<>]*+>([^<]++)", re.IGNORECASE)
@@ -87,17 +94,28 @@ def _from_text(text: str, depth: int) -> Complaint:
     """Finds JSON after a prefix too: `data: `, `Error code: 400 - `, the name of an exception."""
     plain, position = Complaint(_shortened(text)), 0
     for _ in range(_MOST_OPENINGS):
-        if not (opening := _JSON_OPENING.search(text, position, _LONGEST_SCAN)):
+        if not (opening := _OPENING.search(text, position, _LONGEST_SCAN)):
             break
         try:
-            value, position = _decode_from(text, opening.start())
-        except (ValueError, RecursionError):
+            decode = _decode_from if opening[0].endswith('"') else _decode_repr
+            value, position = decode(text, opening.start())
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             return _from_cut_json(text, depth) or plain
         inner = _from_value(value, depth + 1)
         if inner.message:
             return inner
         plain = Complaint(plain.message, inner.code, inner.param, inner.status)
     return plain
+
+
+def _decode_repr(text: str, start: int) -> tuple[Any, int]:
+    """Servers and proxies in Python print their errors with `repr`."""
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text, start, start + _LONGEST_REPR):
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        if depth == 0:
+            return ast.literal_eval(text[start : token.end()]), token.end()
+    raise ValueError("it is not closed")
 
 
 def _from_cut_json(text: str, depth: int) -> Complaint | None:
@@ -111,9 +129,8 @@ def _from_cut_json(text: str, depth: int) -> Complaint | None:
 def _from_object(error: dict[str, Any], depth: int) -> Complaint:
     inner = _innermost(error, depth)
     message, param = inner.message, error.get("param")
-    if message and isinstance(location := error.get("loc"), list):
-        param = ".".join(str(step) for step in location[:_DEEPEST] if step != "body" and isinstance(step, str | int))
-        message = _shortened(f"{param}: {message}") if param else message
+    if message and (location := _location(error)):
+        message, param = _shortened(f"{location}: {message}"), location
     codes = [code for key in _CODE_KEYS if (code := _code(error.get(key)))]
     return Complaint(
         message,
@@ -123,15 +140,25 @@ def _from_object(error: dict[str, Any], depth: int) -> Complaint:
     )
 
 
+def _location(error: object) -> str:
+    """The field that a validator's finding is about."""
+    steps = next(filter(None, map(error.get, _LOCATION_KEYS)), None) if isinstance(error, dict) else None
+    if isinstance(steps, list | tuple):
+        return ".".join(str(step) for step in steps[:_DEEPEST] if step != "body" and isinstance(step, str | int))
+    return steps if isinstance(steps, str) and not steps.startswith("/") else ""
+
+
 def _innermost(error: dict[str, Any], depth: int) -> Complaint:
     metadata = error.get("metadata")
     members = [metadata.get("raw") if isinstance(metadata, dict) else None, *map(error.get, _MESSAGE_KEYS)]
     if isinstance(error.get("error"), str):
         # Beside a message, a bare `error` is only the name of the status.
         members.append(members.pop(1))
-    if len(error) == 1 and (name := next(iter(error))).endswith("Exception"):
+    violations = (found for found in map(error.get, _VIOLATION_KEYS) if isinstance(found, list) and found)
+    members[:0] = (found for found in violations if _location(found[0]))
+    if len(error) == 1 and (name := str(next(iter(error)))).endswith("Exception"):
         # AWS names the exception in the only key.
-        members.append({"type": name, "error": error[name]})
+        members.append({"type": name, "error": error.get(name)})
     wordless = Complaint()
     for member in filter(None, members):
         if (complaint := _from_value(member, depth + 1)).message:

@@ -55,7 +55,8 @@ class TagSplitter:
 
     def __init__(self, starts_inside: bool = False) -> None:
         self.stray_closer = False  # the answer had no block, and closed one: its template had opened it
-        self._step: Callable[[str, int], int] | None = self._between_blocks
+        self._step: Callable[[str, int], int] = self._between_blocks
+        self._answering = False
         self._opened_by_template = starts_inside
         self._closer = _ANY_CLOSER
         self._marked = starts_inside
@@ -68,26 +69,28 @@ class TagSplitter:
         self._pieces: list[Piece] = []
 
     def feed(self, text: str) -> list[Piece]:
-        if self._step is None:
+        if self._answering:
             if self._watched:
                 self._watch(text)
             return [TextDelta(text)] if text else []
         text, self._held, position = self._held + text, "", 0
-        while self._step and position < len(text):
+        while position < len(text):
             position = self._step(text, position)
         return self._taken()
 
     def end(self) -> list[Piece]:
         """Releases what was held back. Whatever is fed afterwards is answer."""
         held, self._held = self._held, ""
+        if self._answering:
+            return []
         if self._step == self._inside_block or self._opened_by_template:
             self._think(held)
             self._answer("")
         elif self._step == self._inside_harmony_answer:
             self._answer("" if _AFTER_HARMONY_ANSWER.pattern.fullmatch(held) else held)
-        elif self._step:
+        else:
             self._answer(held if self._marked else "".join(self._space) + held)
-        self._step, self._opened_by_template = None, False
+        self._answering = True
         return self._taken()
 
     def _between_blocks(self, text: str, position: int) -> int:
@@ -153,7 +156,7 @@ class TagSplitter:
         self._space.append(text[len(kept) :])
 
     def _begin_answer(self, text: str) -> None:
-        self._step = None
+        self._answering = True
         if not self._marked:
             text = "".join(self._space) + text
             self._watched = " " * _TAGS.longest
@@ -168,12 +171,12 @@ class TagSplitter:
             self._pieces.append(TextDelta(text))
 
     def _watch(self, text: str) -> None:
-        """The first tag that is not quoted decides: after an opener, a closer is no stray."""
+        """A closer is no stray when it is quoted, or comes after an opener."""
         window = self._watched + text
         self._watched = window[-_TAGS.longest :]
         position = 1
         while tag := _TAGS.pattern.search(window, position):
-            if window[tag.start() - 1] != "`":
+            if tag[0] in _FAMILIES or window[tag.start() - 1] != "`":
                 self.stray_closer, self._watched = tag[0] not in _FAMILIES, ""
                 return
             position = tag.end()
