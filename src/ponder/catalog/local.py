@@ -51,7 +51,7 @@ def _ollama_values(profile: Profile, dialect: Dialect, thinking: _Thinking) -> P
     stops = any(level_named(value) == "off" for value in thinking.values)
     path = profile.level_path or ""
     if dialect == "ollama":
-        on = {path: True} if True in thinking.values else {}
+        on: JsonObject = {path: True} if True in thinking.values else {}
         off: JsonObject = {path: False if False in thinking.values else "none"}
     else:
         on = profile.on or ({} if accepts else {path: "medium"})
