@@ -9,6 +9,7 @@ from ponder.core.paths import JsonObject
 from ponder.core.receipt import Notes
 from ponder.core.target import Target
 from ponder.wire.gemini.signatures import FIELD, Bearer, signed_of, with_placeholder
+from ponder.wire.plain import result_attachments, result_text
 from ponder.wire.turns import alternating, arguments_object
 
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
@@ -57,7 +58,7 @@ def _user_parts(turn: Message, calls: dict[str, tuple[int, str]]) -> list[JsonOb
         )
     results.sort(key=lambda result: calls[result.call_id])
     # Only some models take media inside a function's response, and all take it after one.
-    media = [part for result in results for part in result.content if not isinstance(part, Text)]
+    media = [part for result in results for part in result_attachments(result)]
     said = [part for part in turn.parts if isinstance(part, Text | Image | Document)]
     return [*(_response(result, calls[result.call_id][1]) for result in results), *map(_part, [*media, *said])]
 
@@ -80,8 +81,7 @@ def _model_parts(turn: Message, notes: Notes) -> Iterator[JsonObject]:
 
 
 def _response(result: ToolResult, name: str) -> JsonObject:
-    text = "\n".join(part.text for part in result.content if isinstance(part, Text))
-    response = {"error" if result.is_error else "output": text}
+    response = {"error" if result.is_error else "output": result_text(result)}
     return {"functionResponse": {"id": result.call_id, "name": name, "response": response}}
 
 

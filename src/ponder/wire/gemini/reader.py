@@ -26,6 +26,7 @@ from ponder.wire.dialect import Reader
 from ponder.wire.frames import Frame
 from ponder.wire.gemini.signatures import FIELD, Bearer, Signed
 from ponder.wire.jsontext import dumps
+from ponder.wire.plain import made_call_id
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
@@ -85,7 +86,7 @@ class _Reader:
         text, signature = part.get("text"), part.get(FIELD)
         if call := part.get("functionCall"):
             self._call_count += 1
-            start = ToolStart(str(call.get("id") or f"call_{self._call_id}{self._call_count}"), str(call["name"]))
+            start = ToolStart(str(call.get("id") or made_call_id(self._call_id, self._call_count)), str(call["name"]))
             return [*self._before("functionCall", signature), start, ToolDelta(dumps(call.get("args") or {}).decode())]
         if not text:
             if "inlineData" in part:
@@ -145,7 +146,7 @@ def _with_signatures_first(parts: list[JsonObject]) -> list[JsonObject]:
     """In a whole reply no signature is late: it moves to the start of the text that it ends."""
     joined: list[JsonObject] = []
     start: JsonObject | None = None
-    for part in map(dict, parts):
+    for part in ({**given} for given in parts):
         if "text" not in part or part.get("thought"):
             start = None
         elif start is None:

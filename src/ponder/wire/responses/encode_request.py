@@ -19,8 +19,9 @@ from ponder.core.messages import (
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Notes
 from ponder.core.target import Target
-from ponder.wire.fields import note_dropped, plain_text_of, url_of
+from ponder.wire.fields import plain_text_of, url_of
 from ponder.wire.past import slot_key
+from ponder.wire.plain import joined, note_unsent, result_attachments
 from ponder.wire.responses.items import without_key
 from ponder.wire.responses.reasoning import ENCRYPTED, Reasoning, can_reason, reasoning_of
 from ponder.wire.turns import safe_call_id
@@ -30,9 +31,7 @@ _NO_SUCH_FIELD = ("top_k", "frequency_penalty", "presence_penalty", "seed", "sto
 
 
 def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject:
-    note_dropped({name: getattr(request, name) or None for name in _NO_SUCH_FIELD}, (), notes)
-    if any(getattr(part, "cache", None) for message in request.messages for part in message.parts):
-        notes.add("dropped", "cache marks were dropped: this provider decides what to cache")
+    note_unsent(request, notes, **{name: getattr(request, name) or None for name in _NO_SUCH_FIELD})
     body = {
         "model": target.model,
         "input": list(_items(request.messages, target.origin, notes)),
@@ -111,10 +110,7 @@ def _steps(message: Message, origin: str, notes: Notes) -> Iterator[Reasoning | 
 
 
 def _output(result: ToolResult) -> str | list[JsonObject]:
-    """There is no flag for a failed call, so the text says it."""
-    content = (Text("Error:"), *result.content) if result.is_error else result.content
-    texts = [part.text for part in content if isinstance(part, Text)]
-    return "\n".join(texts) if len(texts) == len(content) else _content(content)
+    return _content(result.content) if result_attachments(result) else joined(result.content)
 
 
 def _content(parts: Sequence[Text | Image | Document]) -> str | list[JsonObject]:

@@ -17,27 +17,26 @@ _ID_PREFIXES = {
     "custom_tool_call": "ctc",
     "tool_search_call": "tsc",
 }
-_ECHOED: JsonObject = {
+_REQUIRED: JsonObject = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+_ECHOED = _REQUIRED | {
     "instructions": None,
     "max_output_tokens": None,
     "metadata": {},
-    "parallel_tool_calls": True,
     "temperature": None,
     "text": {"format": {"type": "text"}},
-    "tool_choice": "auto",
-    "tools": [],
     "top_p": None,
 }
 _INCOMPLETE = {"length": "max_output_tokens", "refusal": "content_filter"}
 
 
 def heading(exchange: Exchange) -> JsonObject:
-    """What identifies a running response. `reasoning` is never echoed: the receipt says what was applied."""
+    """The least that is a running response. It is sent again and again, so it does not repeat the tools."""
     identity = {"id": f"resp_{exchange.id}", "object": "response", "created_at": exchange.created}
-    return identity | {"model": exchange.model, "status": "in_progress", "output": []}
+    return identity | {"model": exchange.model, "status": "in_progress", "output": []} | _REQUIRED
 
 
 def running_response(exchange: Exchange) -> JsonObject:
+    """`reasoning` is not echoed: the receipt says what was applied."""
     body = exchange.body
     echoed = {key: default if body.get(key) is None else body[key] for key, default in _ECHOED.items()}
     return heading(exchange) | echoed | {"store": False, "error": None, "incomplete_details": None, "usage": None}

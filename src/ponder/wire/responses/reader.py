@@ -20,6 +20,7 @@ from ponder.wire.fields import objects
 from ponder.wire.frames import Frame
 from ponder.wire.freeform import lowered_input
 from ponder.wire.jsontext import dumps
+from ponder.wire.plain import made_call_id
 from ponder.wire.responses.items import string_in, texts_in
 from ponder.wire.responses.reasoning import Reasoning, follower_in, reasoning_in
 
@@ -203,7 +204,7 @@ class _Reader:
                 events += self._end_thought(item)
                 self._streaming, self._saying = [key], False
                 self._call_count += 1
-                call_id = string_in(item, "call_id") or f"call_{self._call_id}{self._call_count}"
+                call_id = string_in(item, "call_id") or made_call_id(self._call_id, self._call_count)
                 events.append(ToolStart(call_id, string_in(item, "name") or item["type"]))
                 events += [ToolDelta(streamed)] if streamed else []
             if key not in self._finished_calls:

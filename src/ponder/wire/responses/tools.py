@@ -37,6 +37,7 @@ class Toolbox:
         self.tools: dict[str, Tool] = {}
         self._names: dict[Callee, str] = {}
         self._callees: dict[str, Callee] = {}
+        self._spellings: dict[str, set[Callee]] = {}
         self._notes = notes
         self._add_all(body, "")
         for index, item in indexed_objects(body.get("input")):
@@ -56,8 +57,8 @@ class Toolbox:
         """Also takes a name without its namespace, as the client's own prompt spells it, if only one tool has it."""
         if known := self._callees.get(name):
             return known
-        alike = [callee for callee in self._names if name in (callee.name, f"{callee.namespace}.{callee.name}")]
-        return alike[0] if len(alike) == 1 else Callee("function_call", name)
+        alike = self._spellings.get(name, ())
+        return next(iter(alike)) if len(alike) == 1 else Callee("function_call", name)
 
     def _add_all(self, source: JsonObject, place: str) -> None:
         for tool, at in placed_objects(source, "tools", place):
@@ -67,6 +68,7 @@ class Toolbox:
             namespace, about = required(tool, "name", str, at), optional(tool, "description", str, at)
             for member, member_at in placed_objects(tool, "tools", at):
                 self._add(member, member_at, namespace, about)
+                about = None  # the model needs to read it only once
 
     def _add(self, tool: JsonObject, place: str, namespace: str | None = None, about: str | None = None) -> None:
         callee = callee_in(tool, place, namespace)
@@ -75,6 +77,8 @@ class Toolbox:
             return
         name = self.name_of(callee)
         self._names[callee], self._callees[name] = name, callee
+        for spelling in (callee.name, f"{namespace}.{callee.name}"):
+            self._spellings.setdefault(spelling, set()).add(callee)
         description = "\n\n".join(filter(None, (about, optional(tool, "description", str, place)))) or None
         if callee.kind == "custom_tool_call":
             form, at = optional(tool, "format", dict, place) or {}, f"{place}.format"
