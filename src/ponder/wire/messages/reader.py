@@ -76,7 +76,7 @@ class Reader:
 
     def start(self, block: JsonObject, index: int) -> list[Event]:
         events = self._close()
-        self._index, self._block, self._kind = index, dict(block), block["type"]
+        self._index, self._block, self._kind = index, {**block}, block["type"]
         if self._kind == "text" and block.get("text"):
             events.append(TextDelta(reported_text(block["text"])))
         elif self._kind == "thinking" and block.get("thinking"):

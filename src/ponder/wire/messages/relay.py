@@ -30,6 +30,8 @@ class Relay:
         self._place = 0  # and the client's index for it
         self._in_step: int | None = None  # that index, where it is also the provider's
         self._text_start: Frame | None = None  # held until the text proves not to be thinking
+        self._behind_start = b""  # the ping that usually follows it
+        self._had_text = False  # since it came
         self._closing: JsonObject | None = None  # message_delta
         self._stop = MESSAGE_STOP
 
@@ -54,6 +56,9 @@ class Relay:
         if kind == "message_stop":
             self._stop = _named(frame, data)
             return written
+        if kind == "ping" and self._text_start and not (self._had_text or self._behind_start):
+            self._behind_start = _named(frame, data)
+            return written
         return written + (_named(frame, data) if isinstance(kind, str) else frame.raw)
 
     def keep_alive(self) -> bytes:
@@ -77,7 +82,7 @@ class Relay:
             return self._rewritten(carried, None) + self._opened(frame, data)
         if block.get("text"):
             frame = Frame(b"", "", with_path(data, "content_block.text", ""))
-        self._text_start = frame
+        self._text_start, self._had_text = frame, bool(block.get("text"))
         return self._rewritten(events, None)
 
     def _opened(self, frame: Frame, data: JsonObject) -> bytes:
@@ -86,7 +91,8 @@ class Relay:
         self._place = self._places[data["index"]] = self._own.index
         self._in_step = self._place if self._place == data["index"] else None
         self._open, self._text_start = data["content_block"]["type"], None
-        return closing + self._renumbered(frame, data)
+        ping, self._behind_start = self._behind_start, b""
+        return closing + self._renumbered(frame, data) + ping
 
     def _released(self) -> bytes:
         held = self._text_start
@@ -101,7 +107,7 @@ class Relay:
                 in_block = self._open == "text"
                 written += TEXT_DELTA % (self._place, dumps(event.text)) if in_block else self._own.write(event)
             elif self._open not in THINKING_TYPES:
-                if isinstance(event, ThinkingDelta | ThinkingEnd):
+                if type(event) is ThinkingDelta or (type(event) is ThinkingEnd and self._own.open == "thinking"):
                     written += self._own.write(event)
             elif type(event) is ThinkingEnd and frame_type != "content_block_delta":
                 if event.state and "unsigned" in event.state.data:
@@ -113,6 +119,7 @@ class Relay:
         delta = data["delta"]
         kind = delta["type"]
         if kind == "text_delta" or (kind == "thinking_delta" and self._open != "thinking"):
+            self._had_text = True
             is_empty = delta.get("text") == "" and data["index"] == self._in_step
             return _named(frame, data) if is_empty else b""
         if kind == "signature_delta" and not delta["signature"]:
@@ -123,7 +130,7 @@ class Relay:
     def _stop_block(self, frame: Frame, data: JsonObject) -> bytes:
         index, written = data["index"], b""
         if self._text_start and read_path(self._text_start.data or {}, "index") == index:
-            if self._own.index > self._places.get(index - 1, -1):  # all of its text was thinking
+            if self._had_text:  # all of it was thinking, or may yet prove to be
                 self._text_start = None
             written = self._released()
         if index not in self._places:

@@ -52,7 +52,7 @@ class Writer:
             return b""
         self._started = True
         counts = {"input_tokens": 0, **_usage(usage or Usage())}
-        message = {**_heading(self._exchange), "content": [], "stop_reason": None, "stop_sequence": None}
+        message: JsonObject = {**_heading(self._exchange), "content": [], "stop_reason": None, "stop_sequence": None}
         return event_bytes({"type": "message_start", "message": {**message, "usage": counts}})
 
 
