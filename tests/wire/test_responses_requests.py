@@ -229,6 +229,17 @@ def test_foreign_or_forged_state_adds_nothing(state):
     assert vet({"input": [USER, forged, ANSWER]})[0]["input"] == [USER, without_id(ANSWER)]
 
 
+def test_repeated_and_overlong_call_ids_are_made_distinct_and_stay_paired():
+    steps = [
+        (Message("assistant", (ToolCall(call_id, "f", "{}"),)), Message("user", (ToolResult(call_id),)))
+        for call_id in ("f:0", "f:0", "x" * 99)
+    ]
+    ids = [item["call_id"] for item in encode(*(message for step in steps for message in step))[0]["input"]]
+    assert ids[::2] == ids[1::2]
+    assert (ids[0], len(set(ids))) == ("f:0", 3)
+    assert max(map(len, ids)) <= 64
+
+
 def test_a_longer_history_only_appends():
     messages = decode(CODEX)[0].messages
     whole = encode(*messages)[0]["input"]

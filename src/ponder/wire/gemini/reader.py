@@ -27,6 +27,7 @@ from ponder.wire.frames import Frame
 from ponder.wire.gemini.signatures import FIELD, Bearer, Signed
 from ponder.wire.jsontext import dumps
 from ponder.wire.plain import made_call_id
+from ponder.wire.reported import reported_text
 
 _FILTERED = (
     *("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"),
@@ -86,7 +87,9 @@ class _Reader:
         text, signature = part.get("text"), part.get(FIELD)
         if call := part.get("functionCall"):
             self._call_count += 1
-            start = ToolStart(str(call.get("id") or made_call_id(self._call_id, self._call_count)), str(call["name"]))
+            start = ToolStart(
+                str(call.get("id") or made_call_id(self._call_id, self._call_count)), reported_text(call["name"])
+            )
             return [*self._before("functionCall", signature), start, ToolDelta(dumps(call.get("args") or {}).decode())]
         if not text:
             if "inlineData" in part:
@@ -96,8 +99,7 @@ class _Reader:
             if signature and self._open != "text":
                 self._loose = Signed(signature, "text")
             return []
-        if type(text) is not str:
-            raise broken_reply(f"The provider sent a text that is not text: {quoted(text)}.")
+        text = reported_text(text)
         if part.get("thought"):
             self._open, self._has_thought = None if signature else "thought", True
             ended = [ThinkingEnd(Signed(signature, "thought", text).state(self._origin))] if signature else []

@@ -1,6 +1,6 @@
 """The neutral form of a request, for a Responses provider. Nothing is stored there, so the history is always whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from ponder.core.messages import (
@@ -24,7 +24,7 @@ from ponder.wire.past import slot_key
 from ponder.wire.plain import joined, note_unsent, result_attachments
 from ponder.wire.responses.items import without_key
 from ponder.wire.responses.reasoning import ENCRYPTED, Reasoning, can_reason, reasoning_of
-from ponder.wire.turns import safe_call_id
+from ponder.wire.turns import CallIds
 
 _LONGEST_KEY = 64  # of `user`, `prompt_cache_key` and `call_id`
 _NO_SUCH_FIELD = ("top_k", "frequency_penalty", "presence_penalty", "seed", "stop")
@@ -34,7 +34,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
     note_unsent(request, notes, **{name: getattr(request, name) or None for name in _NO_SUCH_FIELD})
     body = {
         "model": target.model,
-        "input": list(_items(request.messages, target.origin, notes)),
+        "input": list(_with_sendable_call_ids(_items(request.messages, target.origin, notes))),
         "stream": request.stream,
         "store": False,
         "include": [ENCRYPTED] if can_reason(target) else None,
@@ -65,10 +65,20 @@ def _items(messages: Sequence[Message], origin: str, notes: Notes) -> Iterator[J
             yield item
 
 
+def _with_sendable_call_ids(items: Iterable[JsonObject]) -> Iterator[JsonObject]:
+    ids = CallIds()
+    for item in items:
+        if item.get("type") == "function_call":
+            item["call_id"] = ids.of_call(item["call_id"], verbatim=0 < len(item["call_id"]) <= _LONGEST_KEY)
+        elif item.get("type") == "function_call_output":
+            item["call_id"] = ids.of_result(item["call_id"])
+        yield item
+
+
 def _input_items(message: Message) -> Iterator[JsonObject]:
     for result in message.parts:
         if isinstance(result, ToolResult):
-            yield {"type": "function_call_output", "call_id": _call_id(result.call_id), "output": _output(result)}
+            yield {"type": "function_call_output", "call_id": result.call_id, "output": _output(result)}
     if content := [part for part in message.parts if isinstance(part, Text | Image | Document)]:
         yield {"role": message.role, "content": _content(content)}
 
@@ -101,7 +111,7 @@ def _steps(message: Message, origin: str, notes: Notes) -> Iterator[Reasoning | 
             yield {"type": "message", "role": "assistant", "status": "completed", "content": content}
         for part in run.parts:
             if isinstance(part, ToolCall):
-                call = {"call_id": _call_id(part.id), "name": part.name, "arguments": part.arguments or "{}"}
+                call = {"call_id": part.id, "name": part.name, "arguments": part.arguments or "{}"}
                 yield {"type": "function_call", **call}
             elif isinstance(part, Thinking) and part.state and part.state.origin == origin:
                 yield from filter(None, [reasoning_of(part.state, notes)])
@@ -146,10 +156,6 @@ def _format(form: OutputFormat) -> JsonObject:
     if form.schema is None:
         return {"type": "json_object"}
     return {"type": "json_schema", "name": form.name or "output", "schema": form.schema, "strict": bool(form.strict)}
-
-
-def _call_id(call_id: str) -> str:
-    return call_id if 0 < len(call_id) <= _LONGEST_KEY else safe_call_id(call_id)
 
 
 def _short(key: str | None) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from ponder.core.injected import human_text
 from ponder.core.messages import Entry, HumanTurn
 from ponder.core.paths import JsonObject, read_path, with_path, without_path
 from ponder.wire.fields import indexed_objects, objects
@@ -11,16 +12,6 @@ from ponder.wire.responses.items import is_from_model, kind_of, texts_in
 
 _ENTRY = "configuration_update"
 _EFFORT = "reasoning.effort"
-# Codex sends these in the user's name.
-_INJECTED = (
-    "<environment_context>",
-    "<user_instructions>",
-    "# AGENTS.md instructions",
-    "<turn_aborted>",
-    "<subagent_notification>",
-    "<user_shell_command>",
-    "<skill>",
-)
 
 
 def human_turns(body: JsonObject) -> list[HumanTurn]:
@@ -96,6 +87,6 @@ def _human_turn(index: int, item: JsonObject) -> HumanTurn | None:
     kind, content = kind_of(item), item.get("content")
     if kind != "agent_message" and (kind != "message" or item.get("role") != "user"):
         return None
-    texts = [text for text in texts_in(content) if not text.lstrip().startswith(_INJECTED)]
+    texts = [text for text in texts_in(content) if human_text(text)]
     attachments = sum(part.get("type") in ("input_image", "input_file", "input_audio") for part in objects(content))
     return HumanTurn(index, "\n".join(texts), attachments) if texts or attachments else None

@@ -21,6 +21,7 @@ from ponder.wire.frames import Frame
 from ponder.wire.freeform import lowered_input
 from ponder.wire.jsontext import dumps
 from ponder.wire.plain import made_call_id
+from ponder.wire.reported import reported_count, reported_text
 from ponder.wire.responses.items import string_in, texts_in
 from ponder.wire.responses.reasoning import Reasoning, follower_in, reasoning_in
 
@@ -116,8 +117,7 @@ class _Reader:
         if self._thought:
             self._thought.finished = True
         events += self._release_calls() + self._end_thought(None)
-        counts = (read_path(response, f"usage.{path}") for path in _USAGE_PATHS)
-        usage = Usage(*(count if type(count) is int else None for count in counts))
+        usage = Usage(*(reported_count(read_path(response, f"usage.{path}")) for path in _USAGE_PATHS))
         self.done, self._ending = True, Ending(self._stop_reason(response), usage)
         return events
 
@@ -131,7 +131,7 @@ class _Reader:
         return "tool_calls" if self._call_count else "stop"
 
     def _text(self, data: JsonObject) -> list[Event]:
-        if not (text := _delta(data)):
+        if not (text := reported_text(data["delta"])):
             return []
         if self._saying:
             return [TextDelta(text)]
@@ -143,7 +143,7 @@ class _Reader:
         return [*self._end_thought(None), TextDelta(text)]
 
     def _thinking(self, data: JsonObject, kind: str) -> list[Event]:
-        if not (text := _delta(data)):
+        if not (text := reported_text(data["delta"])):
             return []
         if self._thought is None:
             self._thought, self._saying = _Thought({}), False
@@ -158,7 +158,7 @@ class _Reader:
         key = _key(data)
         if key not in self._calls:
             key = next(reversed(self._calls), None)
-        if key not in self._calls or not (text := _delta(data)):
+        if key not in self._calls or not (text := reported_text(data["delta"])):
             return []
         self._arguments[key].append(text)
         return [ToolDelta(text)] if key in self._streaming else []
@@ -225,13 +225,6 @@ class _Reader:
         if thought.raw and not item.get("content") and not item.get("encrypted_content"):
             item = item | {"content": "".join(thought.raw)}
         return [ThinkingEnd(reasoning_in(item, follower_in(following) if following else None).state(self._origin))]
-
-
-def _delta(data: JsonObject) -> str:
-    text = data["delta"]
-    if type(text) is not str:
-        raise broken_reply(f"The provider sent a delta that is not text: {quoted(text)}.")
-    return text
 
 
 def _is_call(item: JsonObject) -> bool:
