@@ -12,6 +12,7 @@ from ponder.wire.dialect import Reader
 from ponder.wire.fields import objects
 from ponder.wire.frames import DONE, Frame
 from ponder.wire.jsontext import dumps
+from ponder.wire.reported import reported_text
 
 _REASONS: dict[str, StopReason] = {
     "length": "length",
@@ -58,6 +59,8 @@ class ChatReader:
                     self._read_delta(delta, events)
                 if choice.get("finish_reason") or "error" in choice:
                     self._read_finish(choice, data)
+            elif not isinstance(choice["index"], int) or not isinstance(choice.get("delta") or {}, dict):
+                raise broken_reply(f"The provider sent a malformed choice: {quoted(choice)}.")
         return events
 
     def read_whole(self, body: JsonObject) -> list[Event]:
@@ -95,7 +98,7 @@ class ChatReader:
         if not text and (text := delta.get("refusal")):
             self._refused = True
         if text:
-            self._read_text(text, events)
+            self._read_text(reported_text(text), events)
         for fragment in fragments or ():
             self._read_fragment(fragment, events, whole)
 
@@ -117,9 +120,7 @@ class ChatReader:
                 self._thinking = True
                 events.append(ThinkingDelta(thinking))
 
-    def _read_text(self, text: object, events: list[Event]) -> None:
-        if not isinstance(text, str):
-            raise broken_reply(f"The provider sent content that is not text: {quoted(text)}.")
+    def _read_text(self, text: str, events: list[Event]) -> None:
         if self._queue.calls:
             self._after_calls.append(text)
             return

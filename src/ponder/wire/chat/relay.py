@@ -92,7 +92,7 @@ class ChatRelay:
         return choice if changed is delta else choice | {"delta": changed}
 
     def _texts_before_calls(self, events: Sequence[Event]) -> tuple[str, str]:
-        """The events put off any text that follows a call, and give a refusal as text; the frames have both in place."""
+        """The events put off text that follows a call, and give a refusal as text; the frames have both in place."""
         before = () if self._call_ids or self._refused else takewhile(lambda e: not isinstance(e, ToolStart), events)
         self._call_ids += (event.id for event in events if isinstance(event, ToolStart))
         return _texts(before)

@@ -20,10 +20,11 @@ from ponder.wire.chat.state import (
     with_text,
     without_thinking,
 )
-from ponder.wire.fields import indexed_objects, objects
+from ponder.wire.fields import objects
 from ponder.wire.freeform import lowered_input
 from ponder.wire.past import Past, Record, slot_key, turn_key
 
+_PLAIN_KEYS = frozenset(("role", "content"))
 _DUMMY_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -42,6 +43,8 @@ def records(turn: Message, origin: str, relayed: bool) -> dict[str, Record]:
 def vet_history(body: JsonObject, target: Target, past: Past, notes: Notes) -> JsonObject:
     changes: dict[int, JsonObject | None] = {}
     for index, message in _assistant_messages(body):
+        if _PLAIN_KEYS.issuperset(message) and type(message.get("content")) is str:
+            continue
         if _is_cancelled(message) and index < len(body["messages"]) - 1:
             notes.add("thinking_dropped", "a turn that holds only unfinished thinking was left out")
             changes[index] = None
@@ -126,12 +129,14 @@ def _note_unwanted(notes: Notes) -> None:
 
 
 def _assistant_messages(body: JsonObject) -> list[tuple[int, JsonObject]]:
-    return [pair for pair in indexed_objects(body.get("messages")) if pair[1].get("role") == "assistant"]
+    messages = body.get("messages")
+    numbered = enumerate(messages if isinstance(messages, list) else ())
+    return [(at, each) for at, each in numbered if type(each) is dict and each.get("role") == "assistant"]
 
 
 def _key(message: JsonObject) -> str | None:
-    if calls := _calls(message):
-        return turn_key(calls[0])
+    if (calls := message.get("tool_calls")) and type(calls) is list and type(calls[0]) is dict:
+        return turn_key(_call(calls[0]))
     signature = None if STATE_FIELDS.isdisjoint(message) else first_signature(message)
     return slot_key(signature) if signature else None
 

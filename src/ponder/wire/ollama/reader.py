@@ -1,7 +1,7 @@
 """A reply of `/api/chat` as events. A whole reply has the form of a stream's last line."""
 
 from ponder.core.error_bodies import read_failure
-from ponder.core.errors import UpstreamError, broken_reply, quoted
+from ponder.core.errors import UpstreamError, broken_reply
 from ponder.core.events import (
     Ending,
     Event,
@@ -20,6 +20,7 @@ from ponder.wire.dialect import Reader
 from ponder.wire.frames import DelimitedSplitter, Frame, Splitter, frame_object
 from ponder.wire.jsontext import dumps
 from ponder.wire.plain import made_call_id
+from ponder.wire.reported import reported_count, reported_text
 
 
 class LineSplitter(DelimitedSplitter):
@@ -48,17 +49,18 @@ class OllamaReader:
         message = data.get("message") or {}
         events: list[Event] = []
         if thinking := message.get("thinking"):
-            self._thinking.append(_text(thinking))
+            self._thinking.append(reported_text(thinking))
             events.append(ThinkingDelta(thinking))
         text, calls = message.get("content"), message.get("tool_calls")
         if self._thinking and (text or calls):
             events += self._thinking_end()
         if text:
-            events.append(TextDelta(_text(text)))
+            events.append(TextDelta(reported_text(text)))
         for call in calls or ():
             function = call["function"]
             start = ToolStart(
-                _text(call.get("id") or made_call_id(self._call_id, self._calls)), _text(function["name"])
+                reported_text(call.get("id") or made_call_id(self._call_id, self._calls)),
+                reported_text(function["name"]),
             )
             events += start, ToolDelta(dumps(function.get("arguments") or {}).decode())
             self._calls += 1
@@ -70,7 +72,7 @@ class OllamaReader:
         cut = self._last.get("done_reason") == "length"
         reason: StopReason = "length" if cut else "tool_calls" if self._calls else "stop"
         counts = map(self._last.get, ("prompt_eval_count", "eval_count"))
-        return self._thinking_end(), Ending(reason, Usage(*(n if isinstance(n, int) else None for n in counts)))
+        return self._thinking_end(), Ending(reason, Usage(*map(reported_count, counts)))
 
     def _thinking_end(self) -> list[Event]:
         text, self._thinking = "".join(self._thinking), []
@@ -90,9 +92,3 @@ def decode_reply(body: JsonObject, target: Target, call_id: str) -> tuple[list[E
     events = whole.read(Frame(b"", "", body))
     last_events, ending = whole.end()
     return events + last_events, ending
-
-
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        raise broken_reply(f"Ollama sent {quoted(value)} where text belongs.")
-    return value
