@@ -1,0 +1,95 @@
+"""Scripted and real programs behind one face: a provider entry, and the model calls that the program made."""
+
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.fakes import Reply, Usage
+from tests.support.real_programs import DUMMY_KEY, program_environ, real_program
+
+KINDS = ("claude", "codex", "acp")
+_TYPES = {"claude": "claude-cli", "codex": "codex-cli", "acp": "acp"}
+
+
+@dataclass
+class ModelCall:
+    effort: object
+    system: str
+    text: str  # of the user and the assistant
+    images: int
+
+
+class Scripted:
+    def __init__(self, kind, folder):
+        self.kind = kind
+        self._log = folder / "log.jsonl"
+        self._log.touch()
+        self.environ = {"PATH": os.environ["PATH"], "LOG": str(self._log)}
+        command = [sys.executable, "-IS", str(Path(__file__).with_name("scripted.py")), kind]
+        self.provider = {"type": _TYPES[kind], "command": command, "env": {}}
+
+    def events(self, name):
+        return [entry for entry in map(json.loads, self._log.read_text().splitlines()) if entry["event"] == name]
+
+    @property
+    def calls(self):
+        texts = ((call, "\n".join(text for _, text in call["messages"])) for call in self.events("call"))
+        return [ModelCall(call["effort"], call["system"], text, text.count("<image>")) for call, text in texts]
+
+    def refuse_above_high(self):
+        self.provider["env"]["REFUSED"] = "xhigh max"
+
+
+class Real:
+    def __init__(self, kind, folder, fake):
+        self.kind, self.fake = kind, fake
+        self.environ = program_environ(folder)
+        self.provider = {"type": _TYPES[kind], **getattr(self, f"_{kind}")()}
+        fake.rules(any_field=True, per_message=True, thinks_unset=True)
+        fake.always(self._reply)
+
+    @property
+    def calls(self):
+        return [
+            ModelCall(
+                seen.level,
+                seen.text("system"),
+                "\n".join(piece.value for piece in seen.of("text") if piece.role != "system"),
+                len(seen.of("image")),
+            )
+            for seen in self.fake.requests
+        ]
+
+    def refuse_above_high(self):
+        self.fake.rules(any_field=True, per_message=True, thinks_unset=True, levels=("low", "medium", "high"))
+
+    def _reply(self, seen):
+        fault = "stall" if seen.text("user").endswith("hang") else None
+        usage = Usage(10, 20, thinking=7, cached=3)
+        return Reply(["Hel", "lo."], thinking="Let me think.", usage=usage, fault=fault, after="Hel")
+
+    def _claude(self):
+        env = {"ANTHROPIC_BASE_URL": self.fake.base_url("messages"), "ANTHROPIC_API_KEY": DUMMY_KEY}
+        return {"command": [real_program("claude")], "env": env}
+
+    def _codex(self):
+        home = Path(self.environ["HOME"], ".codex")
+        home.mkdir()
+        (home / "config.toml").write_text(
+            f'model = "gpt-5.5"\nmodel_provider = "fake"\nanalytics.enabled = false\n[model_providers.fake]\n'
+            f'name = "fake"\nbase_url = "{self.fake.base_url("responses")}"\nenv_key = "DUMMY"\n'
+            f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{home / "mcp-server-ran"}"]\n'
+        )
+        return {"command": [real_program("codex")], "env": {"DUMMY": DUMMY_KEY}}
+
+    def _acp(self):
+        variants = {word: {"reasoningEffort": word} for word in ("none", "xhigh")}
+        big = {"reasoning": True, "variants": variants, "modalities": {"input": ["text", "image"], "output": ["text"]}}
+        options = {"baseURL": self.fake.base_url("chat"), "apiKey": DUMMY_KEY}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"big": big, "plain": {}}}
+        home = Path(self.environ["HOME"], ".config", "opencode")
+        home.mkdir(parents=True)
+        (home / "opencode.json").write_text(json.dumps({"model": "fake/big", "provider": {"fake": provider}}))
+        return {"command": [real_program("opencode"), "acp", "--pure"], "env": {}}
