@@ -1,0 +1,90 @@
+"""Prometheus metrics. A call adds to plain numbers; the client library is only needed for a scrape."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from ponder.core.receipt import Receipt
+from ponder.store.store import Store
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+MOST_MODELS = 100
+_LONGEST_LABEL = 120
+_OTHER = "other"
+_REPAIR = "repaired_"
+_BUCKETS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
+
+
+class _Totals:
+    __slots__ = ("buckets", "cost", "input", "output", "seconds", "thinking")
+
+    def __init__(self) -> None:
+        self.buckets = [0] * (len(_BUCKETS) + 1)
+        self.input = self.output = self.thinking = 0
+        self.seconds = self.cost = 0.0
+
+
+class Metrics:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._models: dict[str, str] = {}
+        self._calls: Counter[tuple[str, ...]] = Counter()
+        self._repairs: Counter[tuple[str, ...]] = Counter()
+        self._totals: defaultdict[tuple[str, str], _Totals] = defaultdict(_Totals)
+
+    def observe(self, receipt: Receipt) -> None:
+        model = self._models.get(receipt.model) or self._label(receipt)
+        level = receipt.applied or "native"
+        self._calls[model, level, receipt.source or "none", receipt.outcome] += 1
+        totals = self._totals[model, level]
+        totals.buckets[bisect_left(_BUCKETS, receipt.seconds or 0)] += 1
+        totals.seconds += receipt.seconds or 0
+        totals.cost += receipt.cost or 0
+        totals.input += receipt.input_tokens or 0
+        totals.output += receipt.output_tokens or 0
+        totals.thinking += receipt.thinking_tokens or 0
+        for note in receipt.notes:
+            if note.code.startswith(_REPAIR):
+                self._repairs[model, note.code.removeprefix(_REPAIR)] += 1
+
+    def _label(self, receipt: Receipt) -> str:
+        """Clients choose model names, so only the first models that answered get a label of their own."""
+        if receipt.outcome != "ok" or len(self._models) >= MOST_MODELS or not receipt.model.isprintable():
+            return _OTHER
+        return self._models.setdefault(receipt.model, receipt.model[:_LONGEST_LABEL])
+
+    def render(self) -> bytes:
+        from prometheus_client import generate_latest
+
+        return generate_latest(self)
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+
+        def counter(name: str, about: str, labels: list[str], counts: dict[tuple[str, ...], float]) -> "Metric":
+            family = CounterMetricFamily(name, about, labels=labels)
+            for values, count in counts.items():
+                family.add_metric(values, count)
+            return family
+
+        by_level, totals = ["model", "level"], self._totals.items()
+        kinds = ("input", "output", "thinking")
+        tokens = {(*key, kind): getattr(each, kind) for key, each in totals for kind in kinds}
+        yield counter("ponder_calls", "Finished calls.", [*by_level, "source", "outcome"], {**self._calls})
+        yield counter("ponder_repairs", "Refusals that were repaired.", ["model", "repair"], {**self._repairs})
+        yield counter("ponder_tokens", "Tokens; thinking is part of output.", [*by_level, "kind"], {**tokens})
+        yield counter("ponder_cost_dollars", "Cost at list prices.", by_level, {key: each.cost for key, each in totals})
+        seconds = HistogramMetricFamily("ponder_call_seconds", "Time from request to last byte.", labels=by_level)
+        bounds = [*(str(float(bound)) for bound in _BUCKETS), "+Inf"]
+        for key, each in totals:
+            seconds.add_metric(key, list(zip(bounds, accumulate(each.buckets), strict=True)), each.seconds)
+        yield seconds
+        receipts = self._store.receipts
+        yield GaugeMetricFamily("ponder_database_up", "1 while the database reads and writes.", self._store.healthy)
+        yield GaugeMetricFamily("ponder_receipts_waiting", "Receipts that are not stored yet.", receipts.waiting)
+        yield CounterMetricFamily("ponder_receipts_dropped", "Receipts that were never stored.", receipts.dropped)
