@@ -1,0 +1,27 @@
+"""Shows ponder's log on standard error."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ponder.core.terminal import plain
+
+
+class _PlainFormatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # One line each, so that a provider's message cannot pose as another entry.
+        return plain(super().formatMessage(record)).replace("\n", " ")
+
+
+@contextmanager
+def show_log(level: int, layout: str = "%(message)s") -> Iterator[None]:
+    log, handler = logging.getLogger("ponder"), logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter(layout, "%Y-%m-%d %H:%M:%S"))
+    before = log.level
+    log.setLevel(level)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(before)
