@@ -66,7 +66,8 @@ class Limiter:
         return "".join(self._passed[first:])
 
     def _take(self, span: str, tokens_per_char: float) -> None:
-        span = span[: max(1, ceil((self._hard_stop - self._count) / tokens_per_char))]
+        if (room := (self._hard_stop - self._count) / tokens_per_char) < len(span):
+            span = span[: max(1, ceil(room))]
         self._passed.append(span)
         self._count += len(span) * tokens_per_char
         if self._repeats and not self._looping and self._repeats.seen_in(span):
