@@ -1,0 +1,91 @@
+"""The headers that authenticate a request. This is the only place that reads a provider's key."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from ponder.core.errors import MissingKey
+from ponder.core.target import Auth, Provider
+from ponder.upstream.clouds import AwsSigner, google_token
+from ponder.upstream.key_command import command_token
+from ponder.upstream.tokens import Renewed
+
+HIDDEN = "[hidden]"
+_KEY_HEADERS: dict[Auth, str] = {"anthropic": "x-api-key", "azure": "api-key", "google": "x-goog-api-key"}
+_PADDING = " \t\r\n\ufeff\u00a0\u200b"
+_SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
+_MOST_SECRETS = 256
+
+
+class Credentials:
+    def __init__(self, environ: Mapping[str, str], on_new_token: Callable[[Provider], None]) -> None:
+        self._environ = environ
+        self._on_new_token = on_new_token
+        self._secrets: dict[str, None] = {}  # least recently used first
+        self._tokens: dict[tuple[str, tuple[str, ...]], Renewed] = {}
+        self._aws = AwsSigner(environ, self._remember)
+
+    async def headers(self, provider: Provider, url: str, body: bytes, method: str = "POST") -> dict[str, str]:
+        """Names are in lower case. AWS signs `url` and `body`, so both must leave byte for byte as given."""
+        if key := self._key(provider):
+            self._remember(key)
+            return _header(provider.auth, key)
+        if provider.key_command or provider.auth == "vertex":
+            token = await self._renewed(provider).token()
+            self._remember(token.value)
+            # Azure's tokens that expire come from Entra, and `api-key` does not take them.
+            entra = provider.auth == "azure" and token.value.count(".") == 2
+            return _header("bearer" if entra else provider.auth, token.value) | token.headers
+        if provider.auth == "aws":
+            return await self._aws.headers(provider, method, url, body)
+        if provider.key_optional:
+            return {}
+        fix = f"Set {' or '.join(provider.key_env)}" if provider.key_env else "Give it api_key_env in the config"
+        raise MissingKey(f"{provider.name} has no key. {fix}.")
+
+    def expire(self, provider: Provider, sent: Mapping[str, str] | None = None) -> bool:
+        """Takes a 401, with the headers that got it. True: a new token can be had, so try once more."""
+        if renewed := self._tokens.get((provider.name, provider.key_command)):
+            renewed.refuse(sent)
+            return True
+        return provider.auth == "aws" and not self._key(provider) and self._aws.forget()
+
+    def scrub(self, text: str) -> str:
+        for secret in sorted((secret for secret in self._secrets if secret in text), key=len, reverse=True):
+            text = text.replace(secret, HIDDEN)
+        return text
+
+    def _key(self, provider: Provider) -> str | None:
+        for variable in () if provider.key_command else provider.key_env:
+            key = self._environ.get(variable, "").strip(_PADDING)
+            # `docker run --env-file` and Windows's `set` keep the quotes.
+            if len(key) > 1 and key[0] == key[-1] and key[0] in "\"'":
+                key = key[1:-1].strip(_PADDING)
+            if not (key.isascii() and key.isprintable()):
+                at = next(at for at, letter in enumerate(key) if not " " <= letter <= "~")
+                raise MissingKey(
+                    f"{variable}, the key of {provider.name}, has U+{ord(key[at]):04X} as its character {at + 1}, "
+                    "which a header cannot carry. Copy the key again, on one line."
+                )
+            if key:
+                return key
+        return None
+
+    def _renewed(self, provider: Provider) -> Renewed:
+        source = (provider.name, provider.key_command)
+        if source not in self._tokens:
+            fetch = command_token if provider.key_command else google_token
+            self._tokens[source] = Renewed(
+                partial(fetch, provider, self._environ), partial(self._on_new_token, provider)
+            )
+        return self._tokens[source]
+
+    def _remember(self, secret: str) -> None:
+        if len(secret) >= _SHORTEST_SECRET:
+            self._secrets[secret] = self._secrets.pop(secret, None)
+            if len(self._secrets) > _MOST_SECRETS:
+                del self._secrets[next(iter(self._secrets))]
+
+
+def _header(auth: Auth, key: str) -> dict[str, str]:
+    name = _KEY_HEADERS.get(auth)
+    return {name: key} if name else {"authorization": f"Bearer {key}"}

@@ -1,0 +1,146 @@
+"""Asks servers what their models accept, in the background. A slow or failed look-up never fails a call."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from ponder.catalog.discovery import Question, listed, listing, question
+from ponder.core.errors import PonderError
+from ponder.core.paths import JsonObject
+from ponder.core.target import Provider, Target
+from ponder.upstream.credentials import Credentials
+from ponder.wire.messages.layout import LAYOUT as MESSAGES
+
+HOSTED_LIFE_SECONDS = 3600.0
+LOCAL_LIFE_SECONDS = 60.0  # a user swaps the model behind a name at any time
+LISTING_LIFE_SECONDS = 10.0
+RETRY_SECONDS = 15.0  # doubles with each failure, up to an answer's life
+TIMEOUT_SECONDS = 10.0
+_LARGEST_ANSWER = 16 * 1024 * 1024
+_MOST_QUESTIONS = 1024
+_MOST_AT_ONCE = 16
+
+_log = logging.getLogger(__name__)
+
+
+class Informed(Protocol):
+    def inform(self, question: Question, answer: JsonObject) -> None: ...
+
+
+@dataclass(slots=True)
+class _Lookup:
+    started: float = field(default_factory=time.monotonic)
+    due: float = 0.0
+    tried: bool = False
+    failures: int = 0
+    task: asyncio.Task[None] | None = None
+    models: list[str] = field(default_factory=list)
+
+
+class Discovery:
+    def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, router: Informed) -> None:
+        self._http = http
+        self._credentials = credentials
+        self._router = router
+        self._lookups: dict[Question, _Lookup] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._room = asyncio.Semaphore(_MOST_AT_ONCE)
+
+    def settled(self, target: Target) -> bool:
+        """Whether `learn` would do nothing."""
+        asked = question(target.provider, target.model) if target.provider.discovery else None
+        if asked is None:
+            return True
+        lookup = self._lookups.get(asked)
+        return lookup is not None and lookup.tried and (lookup.task is not None or time.monotonic() < lookup.due)
+
+    async def learn(self, target: Target, wait: float) -> bool:
+        """Whether it waited, in which case the target's profile may have changed."""
+        asked = question(target.provider, target.model)
+        if asked is None:
+            return False
+        lookup = self._lookup(asked)
+        life = LOCAL_LIFE_SECONDS if target.provider.key_optional else HOSTED_LIFE_SECONDS
+        self._start(target.provider, asked, lookup, life, lambda answer: self._router.inform(asked, answer))
+        # Counted from the first try's start, so a server that hangs delays one moment's calls and no later ones.
+        left = lookup.started + wait - time.monotonic()
+        if lookup.tried or lookup.task is None or left <= 0:
+            return False
+        await asyncio.wait([lookup.task], timeout=left)
+        return True
+
+    async def listed(self, provider: Provider, wait: float) -> list[str]:
+        """The models of a server of the user's own; empty when it does not answer in time."""
+        asked = listing(provider)
+        if asked is None:
+            return []
+        lookup = self._lookup(asked)
+
+        def keep(answer: JsonObject) -> None:
+            lookup.models = listed(answer)
+
+        self._start(provider, asked, lookup, LISTING_LIFE_SECONDS, keep)
+        if lookup.task:
+            await asyncio.wait([lookup.task], timeout=wait)
+        return [] if lookup.failures else list(lookup.models)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _lookup(self, asked: Question) -> _Lookup:
+        if asked not in self._lookups:
+            if len(self._lookups) >= _MOST_QUESTIONS and (oldest := self._lookups.pop(next(iter(self._lookups))).task):
+                oldest.cancel()
+            self._lookups[asked] = _Lookup()
+        return self._lookups[asked]
+
+    def _start(
+        self, provider: Provider, asked: Question, lookup: _Lookup, life: float, use: Callable[[JsonObject], None]
+    ) -> None:
+        async def run() -> None:
+            try:
+                async with self._room:
+                    use(await self._answer(provider, asked))
+            except (PonderError, aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
+                _log.debug("discovery.failed provider=%s cause=%s", provider.name, type(error).__name__)
+                lookup.failures += 1
+            else:
+                lookup.failures = 0
+            finally:
+                pause = min(RETRY_SECONDS * 2 ** min(lookup.failures - 1, 10), life) if lookup.failures else life
+                lookup.due, lookup.tried, lookup.task = time.monotonic() + pause, True, None
+
+        if lookup.task is None and time.monotonic() >= lookup.due:
+            lookup.task = asyncio.create_task(run())
+            self._tasks.add(lookup.task)
+            lookup.task.add_done_callback(self._tasks.discard)
+
+    async def _answer(self, provider: Provider, asked: Question) -> JsonObject:
+        method, body = ("GET", b"") if asked.body is None else ("POST", msgspec.json.encode(asked.body))
+        headers = {"content-type": "application/json"} if body else {}
+        if provider.auth == "anthropic":
+            headers |= MESSAGES.headers
+        headers |= {name.lower(): value for name, value in provider.headers.items()}
+        headers |= await self._credentials.headers(provider, asked.url, body, method)
+        # A redirect would carry the key to another host.
+        request = self._http.request(
+            method, URL(asked.url, encoded=True), data=body or None, headers=headers, allow_redirects=False
+        )
+        async with asyncio.timeout(TIMEOUT_SECONDS), request as response:
+            if response.status != 200:
+                raise ValueError(f"status {response.status}")
+            answer = bytearray()
+            async for chunk in response.content.iter_chunked(1 << 16):
+                answer += chunk
+                if len(answer) > _LARGEST_ANSWER:
+                    raise ValueError("the answer is too large")
+        return msgspec.json.decode(answer, type=JsonObject)
