@@ -1,0 +1,1 @@
+"""The JSON API: layers, models, receipts and sessions, and the web page."""

@@ -1,0 +1,68 @@
+"""Puts the routes together, and turns errors into replies."""
+
+from collections import defaultdict
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ponder.core.errors import PonderError, quoted
+from ponder.runtime.runtime import Runtime
+from ponder.server.api import layers, models, receipts, system, thinking
+from ponder.server.api.route import Endpoint, json_reply
+
+ENDPOINTS = [
+    *system.routes,
+    *layers.routes,
+    *thinking.routes,
+    *models.routes,
+    *receipts.routes,
+]
+
+
+def api_app(runtime: Runtime) -> ASGIApp:
+    by_path: dict[str, dict[str, Endpoint]] = defaultdict(dict)
+    for endpoint in ENDPOINTS:
+        by_path[endpoint.path][endpoint.method] = endpoint
+    app = Starlette(
+        routes=[_route(path, endpoints) for path, endpoints in by_path.items()],
+        exception_handlers=dict.fromkeys((PonderError, HTTPException, ClientDisconnect, Exception), _error_reply),
+    )
+    app.router.redirect_slashes = False
+    app.state.runtime, app.state.shared, app.state.endpoints = runtime, {}, ENDPOINTS
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        # A session's name may hold a slash, so parameters are unquoted only once the route is found.
+        await app({**scope, "path": scope["raw_path"].decode(errors="replace")}, receive, send)
+
+    return serve
+
+
+def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
+    async def serve(request: Request) -> Response:
+        return await endpoints["GET" if request.method == "HEAD" else request.method].serve(request)
+
+    return Route(path, serve, methods=list(endpoints))
+
+
+async def _error_reply(request: Request, error: Exception) -> Response:
+    path = quoted(request.scope["path"])
+    match error:
+        case PonderError():
+            return _refusal(error.status, error.code, str(error))
+        case HTTPException(status_code=405, headers={"Allow": allowed}):
+            reply = _refusal(405, "method_not_allowed", f"{path} takes {allowed}, not {request.method}.")
+            reply.headers["allow"] = allowed
+            return reply
+        case HTTPException():
+            return _refusal(404, "not_found", f"There is no route {path}. /api/openapi.json lists the routes.")
+        case ClientDisconnect():
+            return _refusal(400, "invalid_argument", "The request broke off.")
+    return _refusal(500, "internal", "ponder failed on this request. The server's log has the cause.")
+
+
+def _refusal(status: int, code: str, message: str) -> Response:
+    return json_reply({"error": {"code": code, "message": message}}, status)

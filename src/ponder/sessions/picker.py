@@ -1,0 +1,106 @@
+"""The options of an effort picker, the same for every front end."""
+
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from ponder.core.errors import InvalidArgument, NotFound
+from ponder.core.levels import LEVELS, RANK, Effort, Level, is_level
+from ponder.core.target import Target
+from ponder.routing.memory import Scope
+from ponder.routing.order import Order
+from ponder.routing.router import Router
+from ponder.sessions.standing import SOURCE_NAMES, Claim, claims, target_of
+
+_OPTIONS: dict[Effort, tuple[str, str]] = {
+    "auto": ("Auto", "ponder picks a level for each turn"),
+    "off": ("Off", "No thinking"),
+    "minimal": ("Minimal", "The least thinking that the model offers"),
+    "low": ("Low", "Short answers and routine jobs"),
+    "medium": ("Medium", "Most conversations"),
+    "high": ("High", "Code, research and work in several steps"),
+    "xhigh": ("Extra high", "Difficult problems, at a higher cost"),
+    "max": ("Max", "As deep as the model goes"),
+    "on": ("On", "Think at the model's own depth"),
+    "native": ("Native", "Send the model no effort at all"),
+}
+_COMMON_CYCLE: tuple[Effort, ...] = ("off", "on", "low", "medium", "high")
+
+
+class Option(Struct, frozen=True, kw_only=True):
+    value: Literal[Effort, "inherit"]
+    label: str
+    about: str
+    selected: bool
+    enabled: bool = True
+    reason: str | None = None  # why it is greyed out
+
+
+class Picker(Struct, frozen=True, kw_only=True):
+    options: list[Option]
+    note: str | None  # holds for all of the options
+    default: Claim | None  # what `inherit` would run on
+    cycle: list[Effort]  # for a key that steps through what the model accepts
+
+
+def picker(router: Router, order: Order, scope: Scope = "session") -> Picker:
+    """Edits the stored layer of `scope`, which must be the order's strongest."""
+    every = [claim for claim in claims(router, order) if claim.source != "message"]
+    own = next((claim for claim in every if claim.source == scope and claim.stored), None)
+    fallback = Claim(order.default, "default", False) if order.default else None
+    default = next((claim for claim in every if claim is not own), fallback)
+    target = None
+    # A user's or the host's level meets many models, so no one model may grey it out.
+    if scope in ("session", "agent"):
+        with suppress(InvalidArgument, NotFound):
+            target = target_of(router, order)
+    ceiling = router.ceiling(order.user)
+    reasons = {effort: _reason(effort, target, ceiling) for effort in _OPTIONS}
+    inherit = Option(value="inherit", label=_default_label(default), about="Leave it to the next layer", selected=not own)
+    options = [
+        Option(
+            value=effort,
+            label=label,
+            about=about,
+            selected=bool(own and own.effort == effort),
+            enabled=not reasons[effort],
+            reason=reasons[effort],
+        )
+        for effort, (label, about) in _OPTIONS.items()
+    ]
+    cycle = [effort for effort in _steps(target) if not reasons[effort]]
+    return Picker(options=[inherit, *options], note=_note(target), default=default, cycle=cycle)
+
+
+def _default_label(default: Claim | None) -> str:
+    if default is None:
+        return "Default · as the client asks"
+    who = "" if default.source == "default" else f" ({SOURCE_NAMES[default.source]})"
+    return f"Default · {_OPTIONS[default.effort][0]}{who}"
+
+
+def _reason(effort: Effort, target: Target | None, ceiling: Level | None) -> str | None:
+    if target and target.profile.dormant:
+        return f"Not supported by {target.name}"
+    if not is_level(effort):
+        return None
+    if ceiling and RANK[effort] > RANK[ceiling]:
+        return f"Above the ceiling, which is {ceiling}"
+    if target and target.profile.known and effort not in target.profile.offered():
+        return f"{target.name} always thinks" if effort == "off" else f"{target.name} does not accept {effort}"
+    return None
+
+
+def _note(target: Target | None) -> str | None:
+    if target is None:
+        return "Clamped to the model"
+    if target.profile.dormant:
+        return f"Not supported by {target.name}"
+    return None if target.profile.known else f"{target.name} is unknown. Clamped to the model if it refuses a level"
+
+
+def _steps(target: Target | None) -> tuple[Effort, ...]:
+    if target is None or not target.profile.known:
+        return _COMMON_CYCLE
+    return ("off", "on", *(LEVELS[1:] if target.profile.has_levels or target.profile.ladder else ()))

@@ -1,0 +1,131 @@
+"""What effort is in force for an order, who set it, and what the model makes of it."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ponder.core.errors import InvalidArgument, NotFound, UnsupportedEffort
+from ponder.core.levels import Effort, Level
+from ponder.core.paths import JsonObject
+from ponder.core.receipt import Applied, Note, Receipt, Source
+from ponder.core.target import Target
+from ponder.routing.order import Order
+from ponder.routing.router import Router
+
+State = Literal["active", "mapped", "dormant", "unverified", "native", "refused"]
+
+SOURCE_NAMES: dict[Source, str] = {
+    "message": "this message",
+    "session": "this session",
+    "agent": "agent",
+    "user": "your default",
+    "host": "host default",
+    "purpose": "purpose",
+    "default": "default",
+}
+
+
+class Claim(Struct, frozen=True):
+    """An effort that one layer sets."""
+
+    effort: Effort
+    source: Source
+    stored: bool  # False: from the config file, or from the message
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    effort: Effort | None  # None: nothing is set, so a client's request goes as it came
+    source: Source | None
+    stored: bool = False
+    shadows: list[Claim] = []  # strongest first
+    budget: int | None = None
+    ceiling: Level | None = None
+    model: str | None = None
+    accepts: tuple[Level, ...] = ()
+    known: bool = False  # False: `accepts` is only the provider's usual list
+    applied: Applied | None = None  # None under Auto, which picks for each turn
+    sent: JsonObject = {}
+    state: State = "unverified"
+    level: str = ""  # the badge without who chose
+    badge: str = ""
+    notes: list[Note] = []
+
+
+def claims(router: Router, order: Order) -> list[Claim]:
+    """Strongest first."""
+    return [Claim(rung.layer.effort, rung.source, rung.stored) for rung in router.rungs(order) if rung.layer.effort]
+
+
+def target_of(router: Router, order: Order) -> Target:
+    return router.target(router.settle(order).model or "")
+
+
+def standing(router: Router, order: Order) -> Standing:
+    """Never raises for a model that is missing: the layers still hold, and a note says what is wrong."""
+    first, *shadows = [*claims(router, order)] or [Claim(order.default, "default", False) if order.default else None]
+    layered = Standing(
+        effort=first.effort if first else None,
+        source=first.source if first else None,
+        stored=bool(first and first.stored),
+        shadows=[claim for claim in shadows if claim],
+        budget=next((rung.layer.budget for rung in router.rungs(order) if rung.layer.budget), None),
+        ceiling=router.ceiling(order.user),
+    )
+    try:
+        target = target_of(router, order)
+    except (InvalidArgument, NotFound) as error:
+        return _as_asked(layered, "unverified" if first else "native", [Note("no_model", str(error))])
+    found = replace(layered, model=target.name, accepts=target.profile.offered(), known=target.profile.known)
+    try:
+        receipt = router.explain(order)
+    except UnsupportedEffort as error:
+        return _as_asked(found, "refused", [Note(error.code, str(error))])
+    if found.effort == "auto" and receipt.status != "dormant":
+        return _as_asked(found, receipt.status, [])
+    return replace(
+        found,
+        applied=receipt.applied,
+        sent=receipt.sent,
+        state=state_of(receipt),
+        level=receipt.level_text,
+        badge=receipt.badge,
+        notes=receipt.notes,
+    )
+
+
+def state_of(receipt: Receipt) -> State:
+    return "mapped" if receipt.status == "active" and "→" in receipt.level_text else receipt.status
+
+
+def _as_asked(found: Standing, state: State, notes: list[Note]) -> Standing:
+    level = found.effort or "native"
+    remark = "refused" if state == "refused" else None if found.source == "default" else found.source
+    return replace(found, state=state, level=level, badge=f"{level} ({remark})" if remark else level, notes=notes)
+
+
+def described(found: Standing) -> list[str]:
+    """The standing in plain lines, for `/effort` and `ponder effort`."""
+    lines = [f"Effort: {found.badge}"]
+    if found.source:
+        lines.append(f"Set by: {_setter(found.source, found.stored)}")
+    else:
+        lines.append("Set by: no layer. A client's request goes as it came; ponder's own chats use auto.")
+    if found.shadows:
+        shadows = (f"{claim.effort} from {_setter(claim.source, claim.stored)}" for claim in found.shadows)
+        lines.append(f"Shadows: {'; '.join(shadows)}")
+    if found.budget:
+        lines.append(f"Budget: {found.budget:,} thinking tokens")
+    if found.ceiling:
+        lines.append(f"Ceiling: {found.ceiling}")
+    if found.model and not found.known:
+        lines.append(f"Model: {found.model} is unknown, so a level is sent unverified")
+    elif found.model:
+        accepts = f"accepts {', '.join(found.accepts)}" if found.accepts else "has no effort control"
+        lines.append(f"Model: {found.model} {accepts}")
+    return lines + [f"Note: {note.text}" for note in found.notes if found.model]
+
+
+def _setter(source: Source, stored: bool) -> str:
+    in_config = not stored and source in ("agent", "user", "host")
+    return SOURCE_NAMES[source] + (" (config file)" if in_config else "")
