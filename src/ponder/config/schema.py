@@ -107,6 +107,7 @@ class Config(_Scope, frozen=True, kw_only=True):
     auto_ceiling: Level = "high"
     unsupported: Literal["clamp", "refuse"] = "clamp"
     new_session_effort: Effort | None = None
+    titles: bool = True  # False: a session keeps its first words as its title
     purposes: dict[str, Effort] = {}
     history: History = History()
     thinking_content: ThinkingContent = ThinkingContent()

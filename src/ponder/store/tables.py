@@ -11,7 +11,6 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    false,
     text,
 )
 
@@ -107,12 +106,15 @@ sessions = Table(
     Column("id", AnyText, primary_key=True),
     Column("agent", AnyText),
     Column("title", AnyText),
+    Column("titled", Boolean, nullable=False),  # by the user, or a model has been asked
+    Column("show_thinking", Boolean),
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False),
-    Column("turn", AnyText),  # the running turn
+    Column("revision", BigInteger, nullable=False),  # that of its last message
+    Column("message_count", Integer, nullable=False),
+    Column("running", AnyText),  # the id of the turn under way
     Column("heartbeat", Double),
-    Column("cancel", Boolean, nullable=False, server_default=false()),
-    Column("data", Json, nullable=False),
+    Column("cancel", Boolean, nullable=False),
     Index("sessions_by_time", "user", "updated"),
 )
 
@@ -122,16 +124,9 @@ messages = Table(
     Column("user", AnyText, primary_key=True),
     Column("session", AnyText, primary_key=True),
     Column("position", Integer, primary_key=True),
-    Column("data", Json, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("shown", Json, nullable=False),  # for people
+    Column("kept", Json),  # for the model; last, so that SQLite reads the rest without passing over attachments
     ForeignKeyConstraint(["user", "session"], ["sessions.user", "sessions.id"], ondelete="CASCADE"),
-)
-
-turn_events = Table(
-    "turn_events",
-    metadata,
-    Column("user", AnyText, primary_key=True),
-    Column("session", AnyText, primary_key=True),
-    Column("sequence", BigInteger, primary_key=True),
-    Column("data", Json, nullable=False),
-    ForeignKeyConstraint(["user", "session"], ["sessions.user", "sessions.id"], ondelete="CASCADE"),
+    Index("messages_by_revision", "user", "session", "revision"),
 )

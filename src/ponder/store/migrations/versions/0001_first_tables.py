@@ -92,18 +92,23 @@ def _sessions() -> None:
         *_keys("user", "id"),
         sa.Column("agent", sa.Text),
         sa.Column("title", sa.Text),
+        sa.Column("titled", sa.Boolean, nullable=False),
+        sa.Column("show_thinking", sa.Boolean),
         *_numbers("created", "updated"),
-        sa.Column("turn", sa.Text),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("message_count", sa.Integer, nullable=False),
+        sa.Column("running", sa.Text),
         sa.Column("heartbeat", sa.Double),
-        sa.Column("cancel", sa.Boolean, nullable=False, server_default=sa.false()),
-        sa.Column("data", sa.Text, nullable=False),
+        sa.Column("cancel", sa.Boolean, nullable=False),
     )
     op.create_index("sessions_by_time", "sessions", ["user", "updated"])
-    for table, order, kind in (("messages", "position", sa.Integer()), ("turn_events", "sequence", sa.BigInteger())):
-        op.create_table(
-            table,
-            *_keys("user", "session"),
-            sa.Column(order, kind, primary_key=True),
-            sa.Column("data", sa.Text, nullable=False),
-            sa.ForeignKeyConstraint(["user", "session"], ["sessions.user", "sessions.id"], ondelete="CASCADE"),
-        )
+    op.create_table(
+        "messages",
+        *_keys("user", "session"),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("shown", sa.Text, nullable=False),
+        sa.Column("kept", sa.Text),
+        sa.ForeignKeyConstraint(["user", "session"], ["sessions.user", "sessions.id"], ondelete="CASCADE"),
+    )
+    op.create_index("messages_by_revision", "messages", ["user", "session", "revision"])
