@@ -53,11 +53,22 @@ class Answer:
     def notes(self):
         return " ".join(f"[{note['code']}] {note['text']}" for note in self.receipt["notes"])
 
+    @property
+    def codes(self):
+        return [note["code"] for note in self.receipt["notes"]]
+
 
 def events_of(stream):
     """The JSON of each event in the bytes of a stream."""
     lines = [line[5:].strip() for line in stream.splitlines() if line.startswith(b"data:")]
     return [json.loads(line) for line in lines if line != b"[DONE]"]
+
+
+def plain_request(dialect, model, **fields):
+    """The smallest body of a call, for tests that go around the SDKs."""
+    turns = [{"role": "user", "content": "Hello"}]
+    own = {"responses": {"input": turns}, "messages": {"messages": turns, "max_tokens": 4096}}
+    return {"model": model} | own.get(dialect, {"messages": turns}) | fields
 
 
 class _Chat:
@@ -299,7 +310,7 @@ class Conversation:
         self.url, self.dialect, self.model, self.system, self.tools = url, dialect, model, system, tools
         self.stream, self.asynchronous, self.options = stream, asynchronous, options
         self.form = {"chat": _Chat, "responses": _Responses, "messages": _Messages}[dialect]()
-        self.history, self.answer, self.response = [], None, None
+        self.history, self.answer, self.response, self._tap = [], None, None, _Tap(None)
 
     def say(self, content="Hello", **options):
         """Sends a user's message: a string, or parts made by `form.text`, `form.image` and `form.document`."""
@@ -312,7 +323,9 @@ class Conversation:
         return self.send(**options)
 
     def send(self, **options):
-        options = self.options | options
+        return self.call(**self.options | options)
+
+    def call(self, **options):
         headers, body = options.pop("headers", None), options.pop("body", {})
         request = {key: value for key, value in self.form.request(self, **options).items() if value}
         request |= {"model": self.model, "extra_headers": headers, "extra_body": request.get("extra_body", {}) | body}

@@ -1,6 +1,7 @@
 """A real gateway on a port of its own, in a thread of the test's process."""
 
 import asyncio
+import http.client
 import json
 import threading
 from pathlib import Path
@@ -17,6 +18,7 @@ class Gateway:
         self.config_path = Path(folder, "ponder.yaml")
         self.home = Path(folder, "home")
         self.environ = {**ENVIRON, "PONDER_HOME": str(self.home), **(environ or {})}
+        self.receipts = []  # of every finished call
         self.configure(config)
         self.start()
 
@@ -32,6 +34,7 @@ class Gateway:
         self._thread.start()
         while not self.server.started.wait(0.05):
             assert self._thread.is_alive(), "the gateway did not start"
+        self.server.runtime.observers.append(self.receipts.append)
         self.url = self.server.url
         self.http = httpx2.Client(base_url=self.url, timeout=30, trust_env=False, verify=False)
 
@@ -41,6 +44,10 @@ class Gateway:
             self.server.stop()
         self._thread.join(30)
         assert not self._thread.is_alive(), "the gateway did not stop"
+
+    def connect(self):
+        """A bare connection, for what an HTTP client would not send."""
+        return http.client.HTTPConnection(httpx2.URL(self.url).netloc.decode(), timeout=30)
 
     def restart(self):
         """A new server on the same port and the same home."""

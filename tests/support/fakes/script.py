@@ -103,6 +103,7 @@ class Raw:
     status: int = 200
     content_type: str = "application/json"
     headers: dict = field(default_factory=dict)
+    gate: Gate | None = None  # before the headers
 
 
 @dataclass(frozen=True)

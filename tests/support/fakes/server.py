@@ -191,6 +191,7 @@ class FakeProvider:
 
 
 async def _send_raw(request, seen, raw):
+    await _pass(raw.gate, "headers")
     seen.status, headers = raw.status, {"content-type": raw.content_type, **raw.headers}
     if not isinstance(raw.body, list):
         body = compact(raw.body) if isinstance(raw.body, dict) else raw.body
@@ -224,9 +225,13 @@ def _halves(seen, dialect, rules):
 async def _pause(reply, at):
     if reply.fault == {"headers": "mute", "middle": "stall"}[at]:
         await asyncio.Event().wait()
-    if reply.gate and reply.gate.at == at:
-        reply.gate.reached.set()
-        await asyncio.shield(asyncio.wrap_future(reply.gate.opened))
+    await _pass(reply.gate, at)
+
+
+async def _pass(gate, at):
+    if gate and gate.at == at:
+        gate.reached.set()
+        await asyncio.shield(asyncio.wrap_future(gate.opened))
 
 
 async def _send_reply(request, seen, dialect, rules):
