@@ -25,6 +25,7 @@ _WORDS: dict[str, Effort] = {effort: effort for effort in EFFORTS} | {
     "fast": "medium",
     "full": "high",
 }
+_MEANT = {"no": "off", "0": "off", "disable": "off", "disabled": "off", "yes": "on", "enable": "on", "enabled": "on"}
 _MOST_BUDGET = 10_000_000
 
 
@@ -86,5 +87,6 @@ def _folded(value: object) -> str:
 
 
 def _unknown(value: object, place: str, kind: str, valid: tuple[str, ...]) -> InvalidArgument:
-    hint = did_you_mean(value, valid, cutoff=0.3)
+    # By spelling alone, the word nearest to `no` is `on`.
+    hint = did_you_mean(_MEANT.get(_folded(value), value), valid, cutoff=0.3)
     return InvalidArgument(f"{place}: {quoted(value)} is not {kind}.{hint} Accepted: {', '.join(valid)}.")

@@ -56,6 +56,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     refuses_tools: When = "never"  # in this dialect; another of `dialects` may take them
     refuses: dict[str, When] = {}  # single fields
     refused_words: tuple[str, ...] = ()  # refused with no list of others, so no level is sent for them
+    stops_in_thinking: bool = False  # the server matches stop strings inside the thinking too
     cap_path: str | None = None  # the only name under which the output cap is taken
 
     # Thinking on the way out.

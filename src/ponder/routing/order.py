@@ -17,7 +17,7 @@ class Order(Struct, frozen=True, kw_only=True):
     turn: str | None = None  # the kind of turn, for Auto
     purpose: str | None = None
     default: Effort | None = None  # when no layer is set: `auto` in ponder's own chat and `ask`
-    program_effort: Effort | None = None  # from `ponder run -e`: ranks just below a stored session level
+    program_effort: Effort | None = None  # from `ponder run -e`: ranks just below an effort typed in the program
     unasked: Effort | None = None  # from `ponder run`: what the program sends when its user chose nothing
     strict: bool = False
     earlier: tuple[Level, ...] = ()  # a stored session's level in each earlier turn

@@ -5,6 +5,7 @@ that inspect a client's body pass over whatever is not of the expected shape, si
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ from ponder.wire.frames import Frame, Splitter
 from ponder.wire.past import Past, Record
 
 
-class Layout(Struct, frozen=True, kw_only=True):
+class Layout(Struct, frozen=True, kw_only=True, dict=True):
     """Where a dialect's body keeps what the effort touches, as dotted paths, the most usual first."""
 
     levels: tuple[str, ...]
@@ -28,10 +29,17 @@ class Layout(Struct, frozen=True, kw_only=True):
     caps: tuple[str, ...]
     sampling: tuple[str, ...]
     tools: str
+    stop: str = ""
+    entry_path: str = ""  # how a receipt names the effort entries inside the history
     cap_required: bool = False
     headers: dict[str, str] = {}  # sent unless the client sent its own
     forwarded_headers: tuple[str, ...] = ()  # a client's, on to a provider of the same dialect
     entry_headers: dict[str, str] = {}  # added to, comma-separated, when ponder puts effort entries in the history
+
+    @cached_property
+    def effort_paths(self) -> tuple[tuple[str, str], ...]:
+        """Each path after its first key, which rules most of them out cheaply."""
+        return tuple((path.partition(".")[0], path) for path in (*self.levels, *self.switches, *self.budgets))
 
 
 class Reader(Protocol):

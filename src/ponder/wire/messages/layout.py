@@ -12,6 +12,7 @@ LAYOUT = Layout(
     caps=("max_tokens",),
     sampling=("temperature", "top_p", "top_k"),
     tools="tools",
+    entry_path="messages[].output_config.effort",
     cap_required=True,
     # The later version refuses sampling fields on every model.
     headers={"anthropic-version": "2023-06-01"},

@@ -19,6 +19,7 @@ LAYOUT = Layout(
         "options.presence_penalty",
     ),
     tools="tools",
+    stop="options.stop",
 )
 
 

@@ -12,6 +12,7 @@ LAYOUT = Layout(
     caps=("max_output_tokens",),
     sampling=("temperature", "top_p", "top_logprobs"),
     tools="tools",
+    entry_path="input[].reasoning.effort",
     forwarded_headers=("openai-beta",),
 )
 

@@ -1,0 +1,287 @@
+"""One model call, as a state machine without I/O: request, refusal, reply, receipt.
+
+A driver repeats this until `over`: send `request()`; give a 200 to `whole`, or to `feed` and then `end`; give any error
+to `recover`, which raises unless there is something else to try. It passes on what `take` returns as it goes, stores
+`records()`, and ends with `finish` or `fail`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from ponder.call.asked import Asked
+from ponder.call.closing import close
+from ponder.call.draft import Draft, Remedies, draft
+from ponder.call.job import Job, Policy
+from ponder.call.mending import Mend, mends
+from ponder.call.reading import Reading
+from ponder.core.choice import Choice
+from ponder.core.errors import Failure, UpstreamError
+from ponder.core.events import Ending
+from ponder.core.lessons import Lesson
+from ponder.core.levels import is_level
+from ponder.core.messages import Message
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.profile import Dialect
+from ponder.core.receipt import Note, Receipt
+from ponder.core.repair import taught
+from ponder.core.target import Target
+from ponder.wire.dialect import Exchange, Outlet
+from ponder.wire.jsontext import dumps
+from ponder.wire.past import REFUSED, Record
+from ponder.wire.registry import CLIENTS
+
+_MOST_REPAIRS = 6
+_OUTAGES = (408, 429)  # and every 5xx
+
+
+class Models(Protocol):
+    """What a call needs to know of models, and tells of them."""
+
+    def target(self, name: str, client: Dialect | None = None) -> Target: ...
+
+    def remarks(self, target: Target) -> Sequence[Note]: ...
+
+    def repaired(self, target: Target, note: Note) -> None: ...
+
+    def learn(self, lesson: Lesson) -> None: ...
+
+
+class Call:
+    """`names` is the model and then its fallbacks."""
+
+    def __init__(
+        self,
+        job: Job,
+        names: Sequence[str],
+        choice: Choice,
+        asked: Asked,
+        policy: Policy,
+        receipt: Receipt,
+        models: Models,
+    ) -> None:
+        self.job, self.receipt = job, receipt
+        self.begun = False  # something has reached the client, so nothing can be tried again
+        self.own_outlet: Callable[[], Outlet] | None = None  # for ponder's own requests
+        self._names, self._choice, self._asked, self._policy, self._models = names, choice, asked, policy, models
+        self._remedies = Remedies()
+        self._mends: list[Mend] = []
+        self._unconfirmed: list[Lesson] = []
+        self._condemned: list[str] = []
+        self._story: list[Note] = []  # repairs and fallbacks so far
+        self._draft: Draft | None = None
+        self._reading: Reading | None = None
+        self._reply: JsonObject | None = None
+        self._turn: Message | None = None
+
+    @property
+    def target(self) -> Target:
+        return self._draft.target if self._draft else self._models.target(self._names[0], self.job.client)
+
+    @property
+    def draft(self) -> Draft:
+        """The next request. Making it fills in the receipt."""
+        if self._draft is None:
+            self._adopt(self._drafted(self._remedies, self._mends))
+        assert self._draft
+        return self._draft
+
+    @property
+    def done(self) -> bool:
+        """Nothing more is wanted of the open response."""
+        return self._reading is not None and self._reading.done
+
+    @property
+    def over(self) -> bool:
+        return self._reading is not None and self._reading.ending is not None
+
+    @property
+    def result(self) -> tuple[Message, Ending]:
+        assert self._reading and self._reading.ending
+        self._turn = self._turn or self._reading.transcript.message()
+        return self._turn, self._reading.ending
+
+    def request(self) -> bytes:
+        """The body to send to `draft.url`."""
+        if self._is_continuing():
+            return dumps(self._read().continuation())
+        body = self.draft.body
+        self.receipt.attempts += 1
+        return dumps(body)
+
+    def whole(self, data: bytes) -> None:
+        if self.job.stream and self.draft.relayed and not self.begun:
+            # The provider did not stream, so there are no frames to relay.
+            self._draft, self._reading = replace(self.draft, relayed=False), None
+        self._reply = self._read().whole(data)
+        self._confirm()
+
+    def feed(self, chunk: bytes) -> None:
+        (self._reading or self._read()).feed(chunk)
+
+    def end(self) -> None:
+        self._read().end()
+        self._confirm()
+
+    def take(self) -> bytes:
+        """What has been written for the client since the last time."""
+        if self._reading is None or not (written := self._reading.written):
+            return b""
+        if not self.begun:
+            self.begun = True
+            self._confirm()
+        data = b"".join(written)
+        written.clear()
+        return data
+
+    def keep_alive(self) -> bytes:
+        """Empty until the provider has taken the request, since a repair can still follow a wait."""
+        outlet = self._reading and self._reading.outlet
+        if not outlet:
+            return b""
+        self._read().written.append(outlet.keep_alive())
+        return self.take()
+
+    def accepted(self) -> None:
+        """The provider has begun a stream."""
+        self._read()
+
+    def recover(self, failure: Failure) -> None:
+        """Prepares the next request, by a repair or on a fallback model, or raises the failure."""
+        if self.begun or self._is_continuing() or not (self._repair(failure) or self._fall_back(failure)):
+            raise UpstreamError(failure) from None
+        self._reading = None
+
+    def records(self) -> dict[str, Record]:
+        """What must be stored for the client's next request."""
+        if self.job.client is None:
+            return {}
+        records = CLIENTS[self.job.client].records(self.result[0], self.draft.target.origin, self.draft.relayed)
+        return dict.fromkeys(self._condemned, REFUSED) | records if self._condemned else records
+
+    def count(self) -> None:
+        """Completes the receipt of a reply that is over."""
+        close(self.receipt, self.draft, self._read(), *self.result)
+        self.receipt.outcome = "ok"
+
+    def finish(self, receipt: JsonObject) -> bytes:
+        """The end of the client's stream, or its whole reply."""
+        turn, ending = self.result
+        if outlet := self._read().outlet:
+            return self.take() + outlet.finish(ending, receipt)
+        assert self.job.client
+        client = CLIENTS[self.job.client]
+        if self.draft.relayed and self._reply is not None:
+            reply = client.relay_reply(self._reply, turn, self.draft.target)
+        else:
+            reply = client.encode_reply(turn, ending, self._exchange())
+        return dumps(reply | {"ponder": receipt})
+
+    def fail(self, failure: Failure) -> bytes:
+        """Ends a stream that has begun."""
+        reading = self._read()
+        assert reading.outlet
+        frame = reading.error_frame
+        # The provider's own frame goes on, unless the driver has had to take a key out of it.
+        own = frame if frame and self.draft.relayed and b"[hidden]" not in failure.body else None
+        return self.take() + reading.outlet.fail(failure, own)
+
+    def _read(self) -> Reading:
+        if self._reading is None:
+            call_id = self.receipt.id.removeprefix("rcpt_")
+            self._reading = Reading(self.draft, call_id, self._outlet(), self._policy.loop_guard)
+        return self._reading
+
+    def _outlet(self) -> Outlet | None:
+        if self.job.client is None:
+            return self.own_outlet() if self.own_outlet else None
+        if not self.job.stream:
+            return None
+        client = CLIENTS[self.job.client]
+        if self.draft.relayed:
+            return client.relay(self._exchange(), self.draft.target)
+        return client.writer(self._exchange())
+
+    def _exchange(self) -> Exchange:
+        receipt, body = self.receipt, self.job.body
+        name = str(body.get("model") or receipt.model)
+        return Exchange(receipt.id.removeprefix("rcpt_"), int(receipt.created), name, body, self.draft.plan.thinks)
+
+    def _is_continuing(self) -> bool:
+        return bool(self._reading and self._reading.limited and self._reading.limited.prefill is not None)
+
+    def _drafted(self, remedies: Remedies, made: Sequence[Mend]) -> Draft:
+        target = self._taught(self.job.client, made)
+        if (best := target.profile.dialects[0]) != target.dialect:
+            other = self._taught(best, made)
+            if reason := self._reason_to_leave(target, other):
+                moved = draft(self.job, other, self._choice, self._asked, self._policy, remedies)
+                moved.notes.add("rerouted", f"the call went to the {best} API: this model takes {reason} only there")
+                return moved
+        return draft(self.job, target, self._choice, self._asked, self._policy, remedies)
+
+    def _taught(self, client: Dialect | None, made: Sequence[Mend]) -> Target:
+        target = self._models.target(self._names[0], client)
+        for mend in made:
+            if mend.lesson and mend.lesson.origin == target.origin:
+                target = replace(target, profile=taught(target.profile, mend.lesson))
+        return target
+
+    def _reason_to_leave(self, target: Target, other: Target) -> str | None:
+        profile, wanted = target.profile, self._choice.wanted
+        if is_level(wanted) and wanted in other.profile.accepts and wanted not in (*profile.accepts, *profile.levels):
+            return wanted
+        unset = wanted in (None, "native")
+        thinks = profile.thinks_unset is not False if unset else wanted != "off" or profile.off is None
+        has_tools = read_path(self.job.body, "tools")
+        return "tools with thinking" if has_tools and thinks and profile.refuses_tools != "never" else None
+
+    def _adopt(self, made: Draft) -> None:
+        self._draft, receipt, plan = made, self.receipt, made.plan
+        receipt.model, receipt.dialect = made.target.name, made.target.dialect
+        receipt.applied, receipt.status, receipt.sent = plan.applied, plan.status, made.sent
+        remarks = self._models.remarks(made.target)
+        receipt.notes = [*self._choice.notes, *self._story, *plan.notes, *made.notes, *remarks]
+
+    def _repair(self, failure: Failure) -> bool:
+        if not (self._policy.repair and failure.body and self._draft) or len(self._mends) >= _MOST_REPAIRS:
+            return False
+        refused = self._draft
+        for mend in mends(failure, refused, self._remedies):
+            if any(earlier.cause == mend.cause for earlier in self._mends):
+                continue
+            mended = self._drafted(mend.remedies, [*self._mends, mend])
+            if mended.body == refused.body:
+                continue
+            note = Note(f"repaired_{mend.code}", mend.text + _change(refused, mended))
+            self._mends.append(mend)
+            self._story.append(note)
+            self._remedies = mend.remedies
+            self._unconfirmed += filter(None, [mend.lesson])
+            self._condemned += refused.admitted if mend.condemns_state else ()
+            self._models.repaired(refused.target, note)
+            self._adopt(mended)
+            return True
+        return False
+
+    def _confirm(self) -> None:
+        """A fix is remembered once it has worked."""
+        while self._unconfirmed:
+            self._models.learn(self._unconfirmed.pop(0))
+
+    def _fall_back(self, failure: Failure) -> bool:
+        if len(self._names) < 2 or not (failure.status in _OUTAGES or failure.status >= 500):
+            return False
+        text = f"{self.target.name} failed ({failure.status}: {failure.message[:200]}), so the next model was tried"
+        self._story.append(Note("fallback", text))
+        self._names, self._remedies, self._draft = self._names[1:], Remedies(), None
+        self._mends, self._unconfirmed, self._condemned = [], [], []
+        return True
+
+
+def _change(refused: Draft, mended: Draft) -> str:
+    if mended.sent == refused.sent:
+        return ""
+    fields = ", ".join(f"{path}: {value}" for path, value in mended.sent.items())
+    return f"; sent again with {fields or 'no effort field'}"

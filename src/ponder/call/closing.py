@@ -1,0 +1,47 @@
+"""What a finished reply adds to its receipt."""
+
+from ponder.call.draft import Draft
+from ponder.call.reading import Reading
+from ponder.core.events import Ending
+from ponder.core.messages import Message
+from ponder.core.paths import read_path
+from ponder.core.receipt import Note, Receipt
+
+_OVERRUN = 1.25  # an estimate from the text is about this rough
+
+
+def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, ending: Ending) -> None:
+    profile, thinking = draft.target.profile, turn.thinking
+    receipt.count(ending.usage, 0 if profile.summarised else len(thinking), profile.price)
+    receipt.stop_reason = ending.reason
+    thought = bool(thinking or receipt.thinking_tokens)
+    notes = receipt.notes
+    if reading.limited and (limiter := reading.limited.limiter).stopped:
+        receipt.thinking_tokens, receipt.thinking_tokens_estimated = limiter.tokens, True
+        if limiter.stopped == "loop":
+            notes.append(Note("loop_guard", "the thinking repeated itself, so ponder ended it and asked for the answer"))
+        else:
+            notes.append(Note("budget_enforced", "ponder ended the thinking at the budget and asked for the answer"))
+    elif _overran(receipt, draft):
+        notes.append(Note("budget_overrun", "the model thought past the budget that was sent"))
+    if thought and receipt.applied == "off":
+        notes.append(Note("thought_anyway", "thinking was switched off, and the model thought all the same"))
+    if reading.stray_closer:
+        text = "the answer closes a thinking block that it never opened; set `starts_in_thinking: true` for this model"
+        notes.append(Note("stray_closer", text))
+    if thought and not turn.text.strip() and not turn.calls and ending.reason != "refusal":
+        notes.append(_no_answer(draft, ending))
+
+
+def _overran(receipt: Receipt, draft: Draft) -> bool:
+    budget = draft.target.profile.budget
+    sent = draft.sent.get(budget.path) if budget else None
+    return isinstance(sent, int) and 0 < sent * _OVERRUN < (receipt.thinking_tokens or 0)
+
+
+def _no_answer(draft: Draft, ending: Ending) -> Note:
+    if ending.reason == "length":
+        return Note("cap_spent", "the thinking used the whole output cap; raise the cap or lower the effort")
+    stop = draft.dialect.LAYOUT.stop
+    cause = "; a stop string may have ended it" if stop and read_path(draft.body, stop) else ""
+    return Note("no_answer", f"the model ended inside its thinking, with no answer{cause}")

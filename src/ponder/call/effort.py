@@ -1,0 +1,108 @@
+"""Writes the effort into a body. This is the one place that does, for a relayed request and a translated one."""
+
+from msgspec.structs import replace
+
+from ponder.call import fitting
+from ponder.call.asked import Asked, effort_fields, effort_of
+from ponder.call.entries import with_entries
+from ponder.core.choice import Choice
+from ponder.core.levels import RANK, is_level, lower_of
+from ponder.core.paths import Fields, JsonObject, read_path, with_path, without_path
+from ponder.core.plan import Plan, plan, wire_word
+from ponder.core.profile import Profile
+from ponder.core.receipt import Notes
+from ponder.core.target import Target
+from ponder.wire.dialect import Layout
+from ponder.wire.registry import CLIENTS, UPSTREAMS
+
+_CLOSING = "\n\nI have thought enough, and will answer now.\n"
+
+
+def planned(body: JsonObject, target: Target, choice: Choice, asked: Asked, thinking_off: bool) -> tuple[Plan, bool]:
+    """The plan, and whether `body` already holds it. `asked` is what `body` itself asks for."""
+    dialect, profile = UPSTREAMS[target.dialect], target.profile
+    cap = fitting.cap_in(body, dialect.LAYOUT)
+    made = plan(choice, profile, cap and cap[1])
+    if thinking_off and profile.off is not None:
+        return fitting.without_thinking(made, profile), False
+    if made.status == "native" and choice.wanted is None and not made.fields and not _names_a_verb(asked):
+        return made, True
+    if (yielded := fitting.giving_way_to_tools(made, body, dialect, profile)) is not made:
+        return yielded, False
+    if not profile.known and _is_the_clients_to_spell(choice, asked, dialect.LAYOUT, profile):
+        # With nothing known of the model, the client's spelling is a better guess than ours.
+        applied = asked.effort if asked.effort == "on" or is_level(asked.effort) else None
+        budget = None if asked.budget else made.budget
+        return Plan(applied=applied, status="unverified", thinks=applied != "off", budget=budget), True
+    return made, False
+
+
+def with_effort(
+    body: JsonObject, target: Target, made: Plan, choice: Choice, asked: Asked, show: bool, notes: Notes
+) -> JsonObject:
+    dialect, profile = UPSTREAMS[target.dialect], target.profile
+    fields = _kept(asked, made, choice, dialect.LAYOUT, profile) | made.fields
+    for path in asked.fields.keys() - fields.keys():
+        body = without_path(body, path)
+    if profile.budget and profile.budget.closing_path and profile.budget.path in fields:
+        closing = profile.budget.closing_path
+        fields = fields | {closing: read_path(body, closing) or _CLOSING}
+    for path, value in (profile.show | fields if show and made.thinks else fields).items():
+        body = with_path(body, path, value)
+    if not made.thinks or fields.keys().isdisjoint(dialect.LAYOUT.switches):
+        body = dialect.without_thinking_options(body)
+    if (asked.entries or choice.earlier) and (client := CLIENTS.get(target.dialect)):
+        body = with_entries(body, client, made, asked, choice, profile, notes)
+    return body
+
+
+def sent_in(body: JsonObject, target: Target, made: Plan, has_entries: bool) -> Fields:
+    """The effort fields, read back from the request."""
+    layout = UPSTREAMS[target.dialect].LAYOUT
+    sent = effort_fields(body, layout)
+    sent |= {path: value for path in made.fields if path not in sent and (value := read_path(body, path)) is not None}
+    if has_entries and (client := CLIENTS.get(target.dialect)) and (entries := client.effort_entries(body)):
+        sent[layout.entry_path] = entries[-1]
+    return sent
+
+
+def verbatim(word: str, profile: Profile) -> Plan:
+    """For `probe`: this word in the level field, whatever is known of the model."""
+    made = Plan(fields=profile.on | {profile.level_path: word} if profile.level_path else {}, status="unverified")
+    return replace(made, applied=level) if is_level(level := effort_of(word)) and made.fields else made
+
+
+def _names_a_verb(asked: Asked) -> bool:
+    """`default` is also a word of some providers; ponder's other verbs mean nothing to any."""
+    return bool(asked.unread and isinstance(word := asked.unread[1], str) and word != "default")
+
+
+def _is_the_clients_to_spell(choice: Choice, asked: Asked, layout: Layout, profile: Profile) -> bool:
+    if not (choice.from_body and (asked.fields or asked.entries) and choice.wanted == asked.effort != "native"):
+        return False
+    if choice.budget != asked.budget or (choice.budget and profile.budget) or (choice.ceiling and asked.entries):
+        return False
+    if choice.ceiling and RANK[choice.ceiling] < RANK["medium"] and asked.effort == "on":
+        return False
+    words = [*(value for path, value in asked.fields.items() if path in layout.levels), *asked.entries]
+    return (
+        all(word == "none" or (is_level(word) and word != "off") for word in words)
+        and profile.refuses.keys().isdisjoint((*asked.fields, "[]" if asked.entries else ""))
+        and not any(wire_word(value) in profile.refused_words for value in (*asked.fields.values(), *asked.entries))
+    )
+
+
+def _kept(asked: Asked, made: Plan, choice: Choice, layout: Layout, profile: Profile) -> Fields:
+    """The client's own fields that agree with the plan, and say more than it does."""
+    if made.status == "native" and choice.wanted is None:
+        return {} if _names_a_verb(asked) else asked.fields
+    level = asked.fields.get(profile.level_path or "")
+    if level is None or not choice.from_body:
+        return {}
+    if made.thinks and profile.level_path in made.fields:
+        switches = {path: asked.fields[path] for path in layout.switches if asked.fields.get(path) is True}
+        return {} if "true" in profile.refused_words else switches
+    # With thinking off, Claude's level still shapes the answer, up to high.
+    if made.applied == "off" and is_level(level) and level in profile.accepts and layout.cap_required:
+        return {str(profile.level_path): level} if lower_of(level, lower_of("high", choice.ceiling)) == level else {}
+    return {}
