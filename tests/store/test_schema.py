@@ -104,5 +104,5 @@ async def test_a_bad_address_is_refused_without_its_password(open_store, url):
 
 async def test_a_missing_driver_names_the_extra(open_store, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(ConfigError, match=r"ponder\[postgres\]"):
+    with pytest.raises(ConfigError, match=r"\.\[postgres\]"):
         await open_store("postgresql://u@h/d")

@@ -80,7 +80,9 @@ class Postgres:
                 hide_parameters=True,
             )
         except ImportError:
-            raise ConfigError("database: PostgreSQL needs its driver. Run: pip install 'ponder[postgres]'") from None
+            raise ConfigError(
+                "database: PostgreSQL needs its driver. In ponder's checkout, run: pip install '.[postgres]'"
+            ) from None
 
     def create(self) -> None:
         """The operator creates the database."""

@@ -96,9 +96,13 @@ class Receipts:
             ]
         )
 
-    async def conversations(self, user: str, *, limit: int, session: str | None = None) -> list[Conversation]:
+    async def conversations(
+        self, user: str, *, limit: int, session: str | None = None, prefix: str = ""
+    ) -> list[Conversation]:
         """Latest first."""
-        return await self._read(lambda connection: summaries.recent_conversations(connection, user, limit, session))
+        return await self._read(
+            lambda connection: summaries.recent_conversations(connection, user, limit, session, prefix)
+        )
 
     async def activity(self, user: str, since: float) -> list[Activity]:
         """From the start of the hour that `since` is in."""

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, delete, func, select
 
 from ponder.core.receipt import Receipt
 from ponder.store.backends import upsert
-from ponder.store.tables import activity, conversations
+from ponder.store.columns import AnyText, escaped
+from ponder.store.tables import activity, conversations, sessions
 
 # Names come from clients, and an index entry has a size limit.
 LONGEST_NAME = 256
@@ -102,12 +103,24 @@ def _ended(receipt: Receipt) -> float:
     return receipt.created + (receipt.seconds or 0)
 
 
-def recent_conversations(connection: Connection, user: str, limit: int, session: str | None) -> list[Conversation]:
+def recent_conversations(
+    connection: Connection, user: str, limit: int, session: str | None, prefix: str
+) -> list[Conversation]:
+    name = conversations.c.session
     query = select(*conversations.c[Conversation.__struct_fields__]).where(conversations.c.user == user)
     if session is not None:
-        query = query.where(conversations.c.session == session[:LONGEST_NAME])
+        query = query.where(name == session[:LONGEST_NAME])
+    if prefix:
+        # LIKE ignores letter case on SQLite alone.
+        query = query.where(func.substr(name, 1, len(escaped(prefix)), type_=AnyText) == prefix)
     rows = connection.execute(query.order_by(conversations.c.updated.desc()).limit(limit))
     return [Conversation(*row) for row in rows]
+
+
+def chat_agents(connection: Connection, user: str, names: Sequence[str]) -> dict[str, str | None]:
+    """Those of `names` that are ponder's own chats, each with its agent."""
+    query = select(sessions.c.id, sessions.c.agent).where(sessions.c.user == user, sessions.c.id.in_(names))
+    return {row.id: row.agent for row in connection.execute(query)}
 
 
 def activity_since(connection: Connection, user: str, since: float) -> list[Activity]:
