@@ -13,6 +13,7 @@ from ponder.core.levels import LEVELS, RANK
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_ROUTE = re.compile(r"(/chat/completions|(?<=/v1)/responses|/v1/messages|/api/chat)/?$")
 _AUTO_CEILINGS = LEVELS[RANK["low"] :]
 
 
@@ -40,9 +41,8 @@ def _check_name(name: str, node: Node, reserved: str) -> None:
 
 
 def _check_provider(provider: ProviderConfig, node: Node) -> None:
-    if provider.base_url is not None and not _is_address(provider.base_url):
-        shown = "this" if re.search(r"[@?]|^[^:./]*$", provider.base_url) else quoted(provider.base_url)
-        raise node.at("base_url").error(f"{shown} is not an address. Write http://HOST:PORT/PATH, or https://….")
+    if provider.base_url is not None:
+        _check_address(provider.base_url, node.at("base_url"))
     if provider.api_key_env is not None:
         _check_variable(provider.api_key_env, node.at("api_key_env"))
         if provider.api_key_command:
@@ -55,6 +55,17 @@ def _check_provider(provider: ProviderConfig, node: Node) -> None:
     for name, model in provider.models.items():
         _check_name(name, node.at("models", name), "")
         _check_controls(model, node.at("models", name))
+
+
+def _check_address(url: str, node: Node) -> None:
+    if not _is_address(url):
+        shown = "this" if re.search(r"[@?]|^[^:./]*$", url) else quoted(url)
+        raise node.error(f"{shown} is not an address. Write http://HOST:PORT/PATH, or https://….")
+    parts = urlsplit(url)
+    if "@" in parts.netloc:
+        raise node.error("errors show this address, so it cannot hold a login. Use api_key_env, or headers.")
+    if route := _ROUTE.search(parts.path):
+        raise node.error(f"ponder adds {route[1]} itself. Take it off the end of the address.")
 
 
 def _is_address(url: str) -> bool:

@@ -10,6 +10,7 @@ from ponder.config.checks import check
 from ponder.config.nodes import Node, from_python
 from ponder.config.reading import read_effort, read_section
 from ponder.config.schema import AgentConfig, Config, ThinkingContent
+from ponder.core.errors import ConfigError
 from ponder.core.history import History
 from ponder.core.levels import Effort
 
@@ -24,9 +25,13 @@ _REWRITER_KEYS = {"agent", "prompt"}
 def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
-    from ponder.config.yaml_file import read_yaml
+    from ponder.config.yaml_file import read_file, read_yaml, spacing_hint
 
-    return _config_of(read_yaml(path))
+    data = read_file(path)
+    try:
+        return _config_of(read_yaml(data, path))
+    except ConfigError as error:
+        raise ConfigError(f"{error}{spacing_hint(data)}") from None
 
 
 def parse_config(data: Mapping[str, Any], place: str = "config") -> Config:

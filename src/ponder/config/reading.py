@@ -159,9 +159,15 @@ def _command(node: Node) -> tuple[str, ...]:
         raise node.error("a quote in this command is not closed. Close it, or write a list of arguments.") from None
 
 
+def _names(node: Node) -> list[Node]:
+    """A list, or `a, b` without the brackets."""
+    return (
+        [node.holding(word.strip()) for word in node.value.split(",")] if isinstance(node.value, str) else _items(node)
+    )
+
+
 def _accepts(node: Node) -> tuple[Level, ...]:
-    words = [node.holding(word) for word in node.value.split(",")] if isinstance(node.value, str) else _items(node)
-    levels = {parsed(word, parse_level) for word in words}
+    levels = {parsed(word, parse_level) for word in _names(node)}
     return tuple(level for level in LEVELS if level in levels)
 
 
@@ -197,6 +203,8 @@ _BY_KEY: dict[str, Callable[[Node], Any]] = {
     "budget": lambda node: parsed(node, parse_budget),
     "client_effort": _client_effort,
     "command": _command,
+    "fallback": lambda node: tuple(map(_text, _names(node))),
     "levels": _levels,
     "turn": lambda node: parsed(node, parse_turn),
+    "wire": lambda node: tuple(map(_text, _names(node))),
 }

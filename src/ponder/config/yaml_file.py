@@ -1,5 +1,6 @@
 """Reads a YAML 1.2 file into nodes. No message quotes a line of the file, which may hold a password."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +16,21 @@ _LARGEST_FILE = 256 * 1024
 _STANDARD = "tag:yaml.org,2002:"
 _TYPED = {"null", "bool", "int", "float"}
 _KINDS = _TYPED | {"str", "timestamp", "value", "merge", "map", "seq"}
+_NO_BREAK_SPACE = re.compile(rb"^ *+(?:-|[\w.-]++:?)?\xc2\xa0", re.MULTILINE)
 _ADVICE = {
     "'\\t'": "there is a tab. Indent with spaces.",
     "undefined alias": "a value starts with *, and names no anchor. Put it in quotes.",
     "another document": "a second document starts here. Remove this --- line.",
     "mapping values are not allowed": "a colon is out of place. Check the indentation, or put the value in quotes.",
     "unknown escape character": "a backslash in double quotes starts an escape. Use single quotes.",
+    "'`'": "there is a backtick. Remove the ``` lines of a Markdown block, or put the value in quotes.",
     "tag handle": "a value starts with !. Put it in quotes.",
 }
 
 
-def read_yaml(path: Path) -> Node:
+def read_yaml(data: bytes, path: Path) -> Node:
     yaml = YAML(typ="safe", pure=True)
     yaml.composer.warn_double_anchors = False
-    data = _read(path)
     try:
         document = yaml.compose(data)
     except MarkedYAMLError as error:
@@ -43,7 +45,15 @@ def read_yaml(path: Path) -> Node:
     return Node(None, str(path)) if document is None else _Tree(path, yaml).node_of(document, (), document)
 
 
-def _read(path: Path) -> bytes:
+def spacing_hint(data: bytes) -> str:
+    """Names a no-break space where YAML needs a plain one: pasted text brings them, and no editor shows them."""
+    if not (found := _NO_BREAK_SPACE.search(data)):
+        return ""
+    line = data.count(b"\n", 0, found.start()) + 1
+    return f" Line {line} has a no-break space, which YAML does not read as a space. Type it again."
+
+
+def read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(_LARGEST_FILE + 1)
