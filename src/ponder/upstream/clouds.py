@@ -67,20 +67,16 @@ class AwsSigner:
         return found
 
 
-async def google_token(provider: Provider, environ: Mapping[str, str]) -> Token:
-    return await _in_thread(partial(_google_token, environ), provider, "vertex", _GOOGLE_FIX)
+async def google_token(provider: Provider) -> Token:
+    return await _in_thread(_google_token, provider, "vertex", _GOOGLE_FIX)
 
 
-def _google_token(environ: Mapping[str, str]) -> Token:
+def _google_token() -> Token:
     import google.auth
     from google.auth.transport.requests import Request
 
-    request = Request()
-    if path := environ.get("GOOGLE_APPLICATION_CREDENTIALS", "").strip():
-        credentials, _ = google.auth.load_credentials_from_file(path, _GOOGLE_SCOPES)
-    else:
-        credentials, _ = google.auth.default(_GOOGLE_SCOPES)
-    credentials.refresh(partial(request, timeout=TIMEOUT_SECONDS, allow_redirects=False))
+    credentials, _ = google.auth.default(_GOOGLE_SCOPES)
+    credentials.refresh(partial(Request(), timeout=TIMEOUT_SECONDS, allow_redirects=False))
     expires = credentials.expiry.replace(tzinfo=UTC).timestamp() if credentials.expiry else time.time() + 300
     billed = credentials.quota_project_id
     return Token(credentials.token, expires, {"x-goog-user-project": billed} if billed else {})

@@ -73,10 +73,8 @@ class Credentials:
     def _renewed(self, provider: Provider) -> Renewed:
         source = (provider.name, provider.key_command)
         if source not in self._tokens:
-            fetch = command_token if provider.key_command else google_token
-            self._tokens[source] = Renewed(
-                partial(fetch, provider, self._environ), partial(self._on_new_token, provider)
-            )
+            fetch = partial(command_token, environ=self._environ) if provider.key_command else google_token
+            self._tokens[source] = Renewed(partial(fetch, provider), partial(self._on_new_token, provider))
         return self._tokens[source]
 
     def _remember(self, secret: str) -> None:

@@ -36,7 +36,7 @@ class Informed(Protocol):
 
 @dataclass(slots=True)
 class _Lookup:
-    started: float = field(default_factory=time.monotonic)
+    started: float
     due: float = 0.0
     tried: bool = False
     failures: int = 0
@@ -100,7 +100,7 @@ class Discovery:
         if asked not in self._lookups:
             if len(self._lookups) >= _MOST_QUESTIONS and (oldest := self._lookups.pop(next(iter(self._lookups))).task):
                 oldest.cancel()
-            self._lookups[asked] = _Lookup()
+            self._lookups[asked] = _Lookup(time.monotonic())
         return self._lookups[asked]
 
     def _start(
