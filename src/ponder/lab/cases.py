@@ -1,0 +1,140 @@
+"""A user's cases, checked whole before any call is made."""
+
+import hashlib
+import json
+import re
+from difflib import get_close_matches
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from ponder.core.errors import InvalidArgument, did_you_mean, quoted
+from ponder.core.messages import Message, Role, Text
+from ponder.lab.checks import KINDS, Check, Kind, missing_program
+from ponder.lab.numbers import written_number
+from ponder.lab.rows import Row, read_rows
+
+MOST_CASES = 10_000
+_FAULTS_SHOWN = 10
+_FIELDS = ("id", "prompt", "messages", "system", "check", "expected", "tolerance")
+_MESSAGES_FORM = 'Write them as [{"role": "user", "content": "…"}], with text only.'
+
+
+class Case(Struct, frozen=True):
+    id: str
+    messages: tuple[Message, ...]
+    check: Check
+
+    @property
+    def prompt_key(self) -> str:
+        """The same for repeats of a prompt."""
+        return hashlib.sha256(msgspec.json.encode(self.messages)).hexdigest()
+
+
+class _TextPart(Struct):
+    text: str
+
+
+class _Written(Struct):
+    role: str
+    content: str | list[_TextPart]
+
+
+def read_cases(path: Path, check: Kind | None = None, encoding: str | None = None) -> list[Case]:
+    """`check` is for the cases that name none."""
+    cases: list[Case] = []
+    faults: list[str] = []
+    folder = path.absolute().parent
+    for row in read_rows(path, encoding):
+        if len(cases) + len(faults) == MOST_CASES and not faults:
+            raise InvalidArgument(f"{path} holds over {MOST_CASES:,} cases. Use a sample of them.")
+        try:
+            cases.append(_case(row, len(cases) + 1, check, folder))
+        except ValueError as fault:
+            if len(faults) == _FAULTS_SHOWN:
+                faults.append("More faults follow.")
+                break
+            faults.append(f"{path}, line {row.line}: {fault}")
+    if faults:
+        raise InvalidArgument("\n".join(faults))
+    if not cases:
+        raise InvalidArgument(f"{path} holds no cases. Each needs a prompt, a check and what is expected.")
+    return cases
+
+
+def _case(row: Row, number: int, default: Kind | None, folder: Path) -> Case:
+    if row.fault:
+        raise ValueError(row.fault)
+    for name in row.fields.keys() - _FIELDS:
+        # Other fields are the user's own notes, unless they look like a slip of the hand.
+        if slip := get_close_matches(name[:20], [field for field in _FIELDS if field not in row.fields], 1, 0.8):
+            raise ValueError(f"{quoted(name)} is not a field. Did you mean {slip[0]!r}?")
+    return Case(_text(row, "id") or str(number), _messages(row), _check(row, default, folder))
+
+
+def _text(row: Row, name: str) -> str:
+    value = row.fields.get(name)
+    if isinstance(value, list | dict):
+        raise ValueError(f"{name} is {quoted(value)}. Write it as text.")
+    return "" if value is None else _whole(json.dumps(value) if isinstance(value, bool) else value).strip()
+
+
+def _whole(text: str) -> str:
+    if re.search(r"[\x00\ud800-\udfff]", text):
+        raise ValueError(f"{quoted(text)} holds a null or half a character. Remove it.")
+    return text
+
+
+def _messages(row: Row) -> tuple[Message, ...]:
+    prompt, system, listed = _text(row, "prompt"), _text(row, "system"), row.fields.get("messages")
+    listed = listed.strip() if isinstance(listed, str) else listed
+    if bool(prompt) == bool(listed):
+        cause = "both a prompt and messages" if prompt else "no prompt"
+        raise ValueError(f"the case has {cause}. Give either 'prompt' or 'messages'.")
+    turns = [Message("user", (Text(prompt),))] if prompt else _conversation(listed)
+    return (*([Message("system", (Text(system),))] if system else []), *turns)
+
+
+def _conversation(listed: Any) -> list[Message]:
+    try:
+        written = msgspec.convert(json.loads(listed) if isinstance(listed, str) else listed, list[_Written])
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the messages cannot be read ({error}). {_MESSAGES_FORM}") from None
+    roles: dict[str, Role] = {role: role for role in get_args(Role)}
+    messages = []
+    for each in written:
+        if each.role not in roles:
+            raise ValueError(f"{quoted(each.role)} is not a role. Accepted: {', '.join(roles)}.")
+        text = each.content if isinstance(each.content, str) else "\n".join(part.text for part in each.content)
+        if not text.strip():
+            raise ValueError(f"a message of the {each.role} is empty. Remove it.")
+        messages.append(Message(roles[each.role], (Text(_whole(text)),)))
+    if not messages or messages[-1].role != "user":
+        raise ValueError("the last message is not the user's. Put the right answer in 'expected'.")
+    return messages
+
+
+def _check(row: Row, default: Kind | None, folder: Path) -> Check:
+    word, expected, tolerance = _text(row, "check"), _text(row, "expected"), _text(row, "tolerance")
+    kind = next((kind for kind in KINDS if kind == word.lower()), None) if word else default
+    if kind is None:
+        cause = f"{quoted(word)} is not a check.{did_you_mean(word, KINDS)}" if word else "the case has no check."
+        raise ValueError(f"{cause} Give 'check', or --check for all cases, as one of: {', '.join(KINDS)}.")
+    if not expected:
+        raise ValueError(f"the {kind} check has nothing to go by. Give 'expected'.")
+    if kind == "number":
+        allowed = written_number(tolerance, row.decimal_commas) if tolerance else Fraction(0)
+        return Check(kind, expected, written_number(expected, row.decimal_commas), abs(allowed))
+    if tolerance:
+        raise ValueError(f"a tolerance has no meaning for the {kind} check. Remove it, or check by number.")
+    if kind == "regex":
+        try:
+            re.compile(expected)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"{quoted(expected)} is not a regular expression: {error}.") from None
+    if kind == "command" and (program := missing_program(expected, folder)):
+        raise ValueError(f"there is no program {quoted(program)}. A command runs in the folder of the cases file.")
+    return Check(kind, expected, folder=folder)
