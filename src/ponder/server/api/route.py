@@ -65,6 +65,7 @@ class Endpoint:
     path: str
     handler: Handler
     admin: bool = False
+    public: bool = False  # for the document: `server.app` decides which paths need no key
     status: int = 200  # of a JSON reply
     media: tuple[str, ...] = ()  # what a returned `Response` holds
     most_bytes: int = MOST_BODY_BYTES

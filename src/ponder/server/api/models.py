@@ -1,0 +1,168 @@
+"""The models that can be called: what each accepts, what each level becomes, and how ponder knows."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec import Struct, field
+from msgspec.structs import asdict, replace
+
+from ponder.core.choice import Choice, Wanted
+from ponder.core.errors import InvalidArgument, NotFound
+from ponder.core.levels import LEVELS, Level
+from ponder.core.paths import JsonObject
+from ponder.core.plan import plan
+from ponder.core.profile import Dialect, Price
+from ponder.core.receipt import Applied, Note, Receipt, Status
+from ponder.core.target import Provider, Target
+from ponder.routing.memory import Finding, Tuned
+from ponder.routing.order import Order
+from ponder.routing.router import Router
+from ponder.runtime.runtime import Runtime
+from ponder.server.api.lessons import ListedLesson, lessons_of
+from ponder.server.api.places import agent_place
+from ponder.server.api.route import Call, Routes
+from ponder.sessions.layer_view import Routing, routing
+
+_WAIT_SECONDS = 2.0
+_WANTED: tuple[Wanted, ...] = (*LEVELS, "on")
+
+routes = Routes()
+
+
+class Candidate(Struct, frozen=True, kw_only=True):
+    id: str
+    provider: str
+    alias: str | None
+    effort_levels: tuple[Level, ...] = field(name="effortLevels")
+    effort_unknown: bool = field(name="effortUnknown")
+    sources: tuple[str, ...]
+    context: int | None
+    price: Price | None
+    verdict: str | None
+
+
+class ListedProvider(Struct, frozen=True):
+    name: str
+    type: str
+    usable: bool
+    key_env: tuple[str, ...]
+
+
+class Candidates(Struct, frozen=True):
+    models: list[Candidate]
+    providers: list[ListedProvider]
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """What one effort becomes on a model, before any ceiling."""
+
+    effort: Wanted
+    accepted: bool
+    applied: Applied | None
+    status: Status
+    level: str
+    sent: JsonObject
+    notes: list[Note]
+
+
+class ModelDetail(Candidate, frozen=True, kw_only=True):
+    dialect: Dialect
+    max_tokens: int | None
+    levels: list[Outcome]
+    lessons: list[ListedLesson]
+    finding: Finding | None
+    tuned: Tuned | None
+
+
+class DetailQuery(Struct, frozen=True):
+    model: str
+
+
+class PreviewQuery(Struct, frozen=True):
+    model: str | None = None
+    agent: str | None = None
+
+
+@routes.get("/api/models/candidates")
+async def list_models(call: Call) -> Candidates:
+    """The models of every usable provider, a local server's included."""
+    router = call.runtime.router
+    providers = router.providers()
+    found = await asyncio.gather(*(_targets(call.runtime, each) for each in providers if router.has_key(each)))
+    aliases = _aliases(router)
+    return Candidates(
+        [_candidate(router, target, aliases) for targets in found for target in targets],
+        [ListedProvider(each.name, each.type, router.has_key(each), each.key_env) for each in providers],
+    )
+
+
+@routes.get("/api/models/detail")
+async def read_model(call: Call, query: DetailQuery) -> ModelDetail:
+    """What each effort becomes on one model, with what refusals, `probe` and `tune` have shown."""
+    router = call.runtime.router
+    target = await call.runtime.target(query.model)
+    return ModelDetail(
+        **asdict(_candidate(router, target, _aliases(router))),
+        dialect=target.dialect,
+        max_tokens=target.profile.max_tokens,
+        levels=[_outcome(target, wanted) for wanted in _WANTED],
+        lessons=lessons_of(call, target.name),
+        finding=router.memory.finding(target.name),
+        tuned=router.memory.tuned(target.name, None),
+    )
+
+
+@routes.get("/api/models/preview")
+async def preview_chat(call: Call, query: PreviewQuery) -> Routing:
+    """The layer of a chat that is not made yet, on this model or with this agent."""
+    order = agent_place(call, query.agent).order if query.agent else Order(user=call.user)
+    return routing(call.runtime.router, replace(order, model=query.model or None, default="auto"))
+
+
+async def _targets(runtime: Runtime, provider: Provider) -> list[Target]:
+    served = await runtime.discovery.listed(provider, _WAIT_SECONDS)
+    await asyncio.gather(*(runtime.discovery.learn(each, _WAIT_SECONDS) for each in _named(runtime, provider, served)))
+    return _named(runtime, provider, [*runtime.router.models(provider), *served])
+
+
+def _named(runtime: Runtime, provider: Provider, models: list[str]) -> list[Target]:
+    targets = []
+    for model in dict.fromkeys(models):
+        # A server may list a name that is no model id, and that must not hide the others.
+        with suppress(InvalidArgument, NotFound):
+            targets.append(runtime.router.target(f"{provider.name}/{model}"))
+    return targets
+
+
+def _aliases(router: Router) -> dict[str, str]:
+    return {model: alias for alias, model in router.aliases().items()}
+
+
+def _candidate(router: Router, target: Target, aliases: dict[str, str]) -> Candidate:
+    profile, finding = target.profile, router.memory.finding(target.name)
+    return Candidate(
+        id=target.name,
+        provider=target.provider.name,
+        alias=aliases.get(target.name),
+        effort_levels=profile.offered(),
+        effort_unknown=not profile.known,
+        sources=profile.sources,
+        context=profile.context,
+        price=profile.price,
+        verdict=finding.verdict if finding else None,
+    )
+
+
+def _outcome(target: Target, wanted: Wanted) -> Outcome:
+    planned = plan(Choice(requested=wanted, source="message", wanted=wanted), target.profile)
+    receipt = Receipt(model=target.name, requested=wanted, applied=planned.applied, status=planned.status)
+    offered = target.profile.offered()
+    return Outcome(
+        effort=wanted,
+        accepted=bool(offered) if wanted == "on" else wanted in offered,
+        applied=planned.applied,
+        status=planned.status,
+        level=receipt.level_text,
+        sent=dict(planned.fields),
+        notes=list(planned.notes),
+    )

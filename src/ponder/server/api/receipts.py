@@ -1,0 +1,139 @@
+"""The caller's receipts: one by one, as they come, by conversation, and in total."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+from starlette.responses import Response
+
+from ponder.core.errors import InvalidArgument, NotFound, Unavailable, quoted
+from ponder.core.levels import Effort
+from ponder.routing.memory import session_key
+from ponder.server.api.openapi import ServedReceipt
+from ponder.server.api.route import Call, Routes
+from ponder.server.api.sse import EVENT_STREAM, KEEP_ALIVE, EventStream, event
+from ponder.sessions.layer_view import SessionKind
+from ponder.store.receipts import Filed
+from ponder.store.store import TICK_SECONDS
+from ponder.store.summaries import Activity, Conversation, chat_agents
+
+_MOST = 1000
+_LAST_CURSOR = 2**62
+Limit = Annotated[int, Meta(ge=1, le=_MOST)]
+Cursor = Annotated[int, Meta(ge=0, le=_LAST_CURSOR)]
+
+routes = Routes()
+
+
+class ReceiptsQuery(Struct, frozen=True):
+    limit: Limit = 50
+    session: str | None = None
+    before: Cursor | None = None
+
+
+class FollowQuery(Struct, frozen=True):
+    session: str | None = None
+    after: Cursor | None = None
+
+
+class ConversationsQuery(Struct, frozen=True):
+    limit: Limit = 50
+    prefix: str = ""
+
+
+class ActivityQuery(Struct, frozen=True):
+    hours: Annotated[int, Meta(ge=1, le=100_000)] = 24
+
+
+class ReceiptPage(Struct, frozen=True):
+    receipts: list[ServedReceipt]
+
+
+class ListedConversation(Conversation, frozen=True):
+    """The calls that share a session name. `effort` is the session's stored level."""
+
+    kind: SessionKind
+    effort: Effort | None
+
+
+class Conversations(Struct, frozen=True):
+    conversations: list[ListedConversation]
+
+
+class Totals(Struct, frozen=True):
+    totals: list[Activity]
+
+
+@routes.get("/api/receipts")
+async def list_receipts(call: Call, query: ReceiptsQuery) -> ReceiptPage:
+    """Recent receipts, newest first."""
+    receipts = call.runtime.store.receipts
+    page = await receipts.page(call.user, limit=query.limit, session=query.session, before=query.before)
+    return ReceiptPage([_served(filed) for filed in page])
+
+
+@routes.get("/api/receipts/events", media=(EVENT_STREAM,))
+async def follow_receipts(call: Call, query: FollowQuery) -> Response:
+    """A `receipt` event for each call as it ends. It starts after `Last-Event-ID`, else after `after`, else now."""
+    after = query.after
+    if last := call.request.headers.get("last-event-id"):
+        if not (last.isascii() and last.isdigit() and len(last) < len(str(_LAST_CURSOR))):
+            raise InvalidArgument(f"Last-Event-ID: {quoted(last)} is not the cursor of a receipt.")
+        after = int(last)
+    newest = max((filed.cursor for filed in await call.runtime.store.receipts.page(call.user, limit=1)), default=0)
+    # A cursor from the future belongs to a database that has since been replaced.
+    return EventStream(_followed(call, query.session, newest if after is None else min(after, newest)))
+
+
+@routes.get("/api/receipts/{id}")
+async def read_receipt(call: Call, id: str) -> ServedReceipt:
+    """One receipt, with its final counts."""
+    if receipt := await call.runtime.store.receipt(id, call.user):
+        return receipt.to_dict()
+    days = call.runtime.config.keep_receipts_days
+    raise NotFound(f"You have no receipt {quoted(id)}. A receipt is filed when its call ends, and kept {days} days.")
+
+
+@routes.get("/api/conversations")
+async def list_conversations(call: Call, query: ConversationsQuery) -> Conversations:
+    """The sessions that have made a call, through the gateway or as a chat; latest first."""
+    store, memory = call.runtime.store, call.runtime.memory
+    found = await store.receipts.conversations(call.user, limit=query.limit, prefix=query.prefix)
+    chats = await store.read(lambda connection: chat_agents(connection, call.user, [each.session for each in found]))
+
+    def listed(each: Conversation) -> ListedConversation:
+        effort = memory.layer("session", session_key(call.user, each.session)).effort
+        return ListedConversation(**asdict(each), kind="chat" if each.session in chats else "gateway", effort=effort)
+
+    return Conversations([listed(each) for each in found])
+
+
+@routes.get("/api/activity")
+async def read_activity(call: Call, query: ActivityQuery) -> Totals:
+    """Calls, tokens, time and cost, by model and level."""
+    return Totals(await call.runtime.store.receipts.activity(call.user, time.time() - query.hours * 3600))
+
+
+def _served(filed: Filed) -> ServedReceipt:
+    return filed.receipt.to_dict() | {"cursor": filed.cursor}
+
+
+async def _followed(call: Call, session: str | None, after: int) -> AsyncGenerator[bytes, None]:
+    """Reads the database, where the calls of every replica and every command meet."""
+    runtime = call.runtime
+    # An id with no event: a client that drops before the first receipt still comes back to this point.
+    yield b"id: %d\n\n" % after
+    spoke = time.monotonic()
+    while not runtime.stopping.is_set():
+        page: list[Filed] = []
+        with suppress(Unavailable):
+            page = await runtime.store.receipts.page(call.user, limit=_MOST, session=session, after=after)
+        if page or time.monotonic() - spoke > runtime.config.timeouts.keep_alive:
+            yield b"".join(event("receipt", _served(filed), filed.cursor) for filed in page) or KEEP_ALIVE
+            after, spoke = page[-1].cursor if page else after, time.monotonic()
+        if len(page) < _MOST:
+            await asyncio.sleep(TICK_SECONDS)

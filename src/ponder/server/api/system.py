@@ -1,0 +1,61 @@
+"""What the server is, how it is doing, and who is calling."""
+
+from importlib.metadata import version
+
+from msgspec import Struct
+
+from ponder.core.levels import Level
+from ponder.core.paths import JsonObject
+from ponder.server.api.openapi import document
+from ponder.server.api.route import Call, Routes
+
+_CAPABILITIES = ("effort.v1",)
+_VERSION = version("ponder")
+
+routes = Routes()
+
+
+class SystemInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    version: str
+    capabilities: tuple[str, ...]
+    config_error: str | None
+    database_error: str | None
+    auto_ceiling: Level
+
+
+class Me(Struct, frozen=True):
+    name: str
+    admin: bool
+    ceiling: Level | None
+    keyed: bool  # False: the server has no users, and asks for no key
+
+
+@routes.get("/api/system/info")
+async def read_system_info(call: Call) -> SystemInfo:
+    """The version, the capabilities, and any fault in the config file or the database."""
+
+    def told(fault: str | None, in_short: str) -> str | None:
+        """A cause may quote the config file, or name a host."""
+        return fault and (fault if call.caller.admin else f"{in_short} An admin can see why.")
+
+    return SystemInfo(
+        name="ponder",
+        version=_VERSION,
+        capabilities=_CAPABILITIES,
+        config_error=told(call.runtime.config_error, "The latest edit of the config file is not in force."),
+        database_error=told(call.runtime.store.fault, "The database is unavailable."),
+        auto_ceiling=call.runtime.config.auto_ceiling,
+    )
+
+
+@routes.get("/api/me")
+async def read_me(call: Call) -> Me:
+    """The user that the key belongs to."""
+    return Me(call.user, call.caller.admin, call.runtime.router.ceiling(call.user), bool(call.runtime.config.users))
+
+
+@routes.get("/api/openapi.json", public=True)
+async def read_openapi(call: Call) -> JsonObject:
+    """This document."""
+    return document(call.request.app.state.endpoints, _VERSION)
