@@ -4,9 +4,11 @@ from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ponder.core.errors import InvalidArgument, NotFound
+from ponder.core.errors import InvalidArgument, NotFound, UnsupportedEffort
 from ponder.core.levels import LEVELS, RANK, Effort, Level, is_level
+from ponder.core.receipt import Applied
 from ponder.core.target import Target
 from ponder.routing.memory import Scope
 from ponder.routing.order import Order
@@ -35,6 +37,7 @@ class Option(Struct, frozen=True, kw_only=True):
     selected: bool
     enabled: bool = True
     reason: str | None = None  # why it is greyed out
+    becomes: Applied | None = None  # what the model would get
 
 
 class Picker(Struct, frozen=True, kw_only=True):
@@ -66,11 +69,18 @@ def picker(router: Router, order: Order, scope: Scope = "session") -> Picker:
             selected=bool(own and own.effort == effort),
             enabled=not reasons[effort],
             reason=reasons[effort],
+            becomes=_becomes(router, replace(order, effort=effort)) if target and effort != "auto" else None,
         )
         for effort, (label, about) in _OPTIONS.items()
     ]
     cycle = [effort for effort in _steps(target) if not reasons[effort]]
     return Picker(options=[inherit, *options], note=_note(target), default=default, cycle=cycle)
+
+
+def _becomes(router: Router, order: Order) -> Applied | None:
+    with suppress(UnsupportedEffort):
+        return router.explain(order).applied
+    return None
 
 
 def _default_label(default: Claim | None) -> str:
