@@ -65,6 +65,8 @@ def test_only_a_field_that_was_sent_is_blamed():
         assert refusal.path or refusal.about in ("unrelated", "replay", "budget")
 
 
-@pytest.mark.parametrize("unit", ["a", "a-", "a=", "a=b ", "low, ", "{", '{"', "{'", "[", "<a.", "9", "\\", " ", "max "])
+@pytest.mark.parametrize(
+    "unit", ["a", "a-", "a=", "a=b ", "low, ", "{", '{"', "{'", "[", "<a.", "9", "\\", " ", "max "]
+)
 def test_a_huge_body_is_unrelated(unit):
     assert read_refusal(400, unit.encode() * 1_000_000, {"temperature": 1}).about == "unrelated"

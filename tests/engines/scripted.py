@@ -71,7 +71,12 @@ class Claude:
     FLAGS = "--print --verbose --input-format --output-format --include-partial-messages --tools --setting-sources"
     MODELS = [
         {"value": "default", "resolvedModel": "big", "supportedEffortLevels": FIVE, "supportsAdaptiveThinking": True},
-        {"value": "older", "supportedEffortLevels": FIVE, "supportsAdaptiveThinking": True, "supportsThinkingOff": True},
+        {
+            "value": "older",
+            "supportedEffortLevels": FIVE,
+            "supportsAdaptiveThinking": True,
+            "supportsThinkingOff": True,
+        },
         {"value": "oldest", "supportsThinkingOff": True},
     ]
 

@@ -41,7 +41,7 @@ def read_asked(dialect: ClientDialect, body: JsonObject) -> Asked:
         return Asked(fields, entries, "off")
     if levels and level is None:
         return Asked(fields, entries, None, budget, levels[0])
-    return Asked(fields, entries, level or ("on" if "on" in switches else None), budget)
+    return Asked(fields, entries, level or ("on" if budget or "on" in switches else None), budget)
 
 
 def effort_of(value: object) -> Effort | None:

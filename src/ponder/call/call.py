@@ -5,7 +5,7 @@ to `recover`, which raises unless there is something else to try. It passes on w
 `records()`, and ends with `finish` or `fail`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from ponder.call.job import Job, Policy
 from ponder.call.mending import Mend, mends
 from ponder.call.reading import Reading
 from ponder.core.choice import Choice
-from ponder.core.errors import Failure, UpstreamError
+from ponder.core.errors import Failure, PonderError, UpstreamError
 from ponder.core.events import Ending
 from ponder.core.lessons import Lesson
 from ponder.core.levels import is_level
@@ -63,6 +63,7 @@ class Call:
     ) -> None:
         self.job, self.receipt = job, receipt
         self.begun = False  # something has reached the client, so nothing can be tried again
+        self.reply_headers: Mapping[str, str] = {}  # of the latest response; set by the driver
         self.own_outlet: Callable[[], Outlet] | None = None  # for ponder's own requests
         self._names, self._choice, self._asked, self._policy, self._models = names, choice, asked, policy, models
         self._remedies = Remedies()
@@ -72,6 +73,7 @@ class Call:
         self._story: list[Note] = []  # repairs and fallbacks so far
         self._draft: Draft | None = None
         self._reading: Reading | None = None
+        self._open_outlet: tuple[Outlet, bool] | None = None  # has sent keep-alives; and whether it relays
         self._reply: JsonObject | None = None
         self._turn: Message | None = None
 
@@ -81,11 +83,13 @@ class Call:
 
     @property
     def draft(self) -> Draft:
-        """The next request. Making it fills in the receipt."""
-        if self._draft is None:
-            self._adopt(self._drafted(self._remedies, self._mends))
-        assert self._draft
-        return self._draft
+        """The next request."""
+        return self._draft or self.prepare()
+
+    @property
+    def streaming(self) -> bool:
+        """The client has, or is owed, the start of a stream, so an error must go inside it."""
+        return self.begun or self._open_outlet is not None or self._has_spoken()
 
     @property
     def done(self) -> bool:
@@ -101,6 +105,10 @@ class Call:
         assert self._reading and self._reading.ending
         self._turn = self._turn or self._reading.transcript.message()
         return self._turn, self._reading.ending
+
+    def prepare(self) -> Draft:
+        """Makes the next request, which fills in the receipt."""
+        return self._adopt(self._drafted(self._remedies, self._mends))
 
     def request(self) -> bytes:
         """The body to send to `draft.url`."""
@@ -136,20 +144,17 @@ class Call:
         return data
 
     def keep_alive(self) -> bytes:
-        """Empty until the provider has taken the request, since a repair can still follow a wait."""
-        outlet = self._reading and self._reading.outlet
-        if not outlet:
+        """Says nothing of the model, so a repair or a fallback can still follow."""
+        if (outlet := self._read().outlet) is None:
             return b""
-        self._read().written.append(outlet.keep_alive())
-        return self.take()
-
-    def accepted(self) -> None:
-        """The provider has begun a stream."""
-        self._read()
+        self._open_outlet = (outlet, self.draft.relayed)
+        return self.take() + outlet.keep_alive()
 
     def recover(self, failure: Failure) -> None:
         """Prepares the next request, by a repair or on a fallback model, or raises the failure."""
-        if self.begun or self._is_continuing() or not (self._repair(failure) or self._fall_back(failure)):
+        unsent = self._open_outlet is not None and self._reading is not None and bool(self._reading.written)
+        too_late = self.begun or unsent or self._has_spoken() or self._is_continuing()
+        if too_late or not (self._repair(failure) or self._fall_back(failure)):
             raise UpstreamError(failure) from None
         self._reading = None
 
@@ -180,6 +185,8 @@ class Call:
 
     def fail(self, failure: Failure) -> bytes:
         """Ends a stream that has begun."""
+        if self._draft is None and self._open_outlet:
+            return self._open_outlet[0].fail(failure, None)
         reading = self._read()
         assert reading.outlet
         frame = reading.error_frame
@@ -199,6 +206,8 @@ class Call:
         if not self.job.stream:
             return None
         client = CLIENTS[self.job.client]
+        if self._open_outlet and self._open_outlet[1] == self.draft.relayed:
+            return self._open_outlet[0]
         if self.draft.relayed:
             return client.relay(self._exchange(), self.draft.target)
         return client.writer(self._exchange())
@@ -207,6 +216,10 @@ class Call:
         receipt, body = self.receipt, self.job.body
         name = str(body.get("model") or receipt.model)
         return Exchange(receipt.id.removeprefix("rcpt_"), int(receipt.created), name, body, self.draft.plan.thinks)
+
+    def _has_spoken(self) -> bool:
+        reading = self._reading
+        return bool(reading and reading.written and reading.transcript.message().parts)
 
     def _is_continuing(self) -> bool:
         return bool(self._reading and self._reading.limited and self._reading.limited.prefill is not None)
@@ -237,12 +250,15 @@ class Call:
         has_tools = read_path(self.job.body, "tools")
         return "tools with thinking" if has_tools and thinks and profile.refuses_tools != "never" else None
 
-    def _adopt(self, made: Draft) -> None:
+    def _adopt(self, made: Draft) -> Draft:
+        if made.relayed and self._open_outlet and not self._open_outlet[1]:
+            made = replace(made, relayed=False)  # the reply that a writer has begun, a writer must finish
         self._draft, receipt, plan = made, self.receipt, made.plan
         receipt.model, receipt.dialect = made.target.name, made.target.dialect
         receipt.applied, receipt.status, receipt.sent = plan.applied, plan.status, made.sent
         remarks = self._models.remarks(made.target)
         receipt.notes = [*self._choice.notes, *self._story, *plan.notes, *made.notes, *remarks]
+        return made
 
     def _repair(self, failure: Failure) -> bool:
         if not (self._policy.repair and failure.body and self._draft) or len(self._mends) >= _MOST_REPAIRS:
@@ -273,11 +289,23 @@ class Call:
     def _fall_back(self, failure: Failure) -> bool:
         if len(self._names) < 2 or not (failure.status in _OUTAGES or failure.status >= 500):
             return False
-        text = f"{self.target.name} failed ({failure.status}: {failure.message[:200]}), so the next model was tried"
+        failed = self.target.name
+        others = [name for name in self._names[1:] if self._can_stand_in(name, failed)]
+        if not others:
+            return False
+        text = f"{failed} failed ({failure.status}: {failure.message[:200]}), so {others[0]} was tried"
         self._story.append(Note("fallback", text))
-        self._names, self._remedies, self._draft = self._names[1:], Remedies(), None
+        self._names, self._remedies, self._draft = others, Remedies(), None
         self._mends, self._unconfirmed, self._condemned = [], [], []
         return True
+
+    def _can_stand_in(self, name: str, failed: str) -> bool:
+        try:
+            target = self._models.target(name, self.job.client)
+        except PonderError as error:
+            self.receipt.notes.append(Note("fallback", f"a fallback was passed over: {error}"))
+            return False
+        return target.name != failed and not target.provider.engine
 
 
 def _change(refused: Draft, mended: Draft) -> str:

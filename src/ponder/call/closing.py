@@ -19,7 +19,9 @@ def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, endin
     if reading.limited and (limiter := reading.limited.limiter).stopped:
         receipt.thinking_tokens, receipt.thinking_tokens_estimated = limiter.tokens, True
         if limiter.stopped == "loop":
-            notes.append(Note("loop_guard", "the thinking repeated itself, so ponder ended it and asked for the answer"))
+            notes.append(
+                Note("loop_guard", "the thinking repeated itself, so ponder ended it and asked for the answer")
+            )
         else:
             notes.append(Note("budget_enforced", "ponder ended the thinking at the budget and asked for the answer"))
     elif _overran(receipt, draft):

@@ -17,6 +17,7 @@ from ponder.core.profile import Dialect, Profile
 from ponder.core.target import Provider
 
 TABLE_NAME = "models.json"
+_OPEN_WEIGHTS = "open-weights"  # the one family that has many makers
 
 _log = logging.getLogger(__name__)
 
@@ -56,6 +57,14 @@ class Catalog:
     def profile(self, type: str, model: str, dialect: Dialect | None = None, like: str | None = None) -> Profile:
         """What `model` accepts in `dialect`, by default in its first. `like` names a model to borrow the facts of."""
         return self._profile(self._kind(type), model, dialect, like)
+
+    def makes(self, type: str, model: str) -> bool:
+        """Whether a maker of models has this one: under another spelling, or by the rules of its own family."""
+        kind = self._kind(type)
+        families = rules.provider_rules(kind).families
+        own = len(families) == 1 and families != (_OPEN_WEIGHTS,)
+        by_rule = own and "efforts" in rules.family_rules(families[0]).facts(spelled(model), None)
+        return by_rule or self._row(kind, model) is not None
 
     def _build_profile(self, kind: str, model: str, dialect: Dialect | None, like: str | None) -> Profile:
         own = rules.provider_rules(kind)

@@ -126,7 +126,9 @@ def _lowest(profile: Profile) -> Plan:
     rungs = [level for level, tokens in _ladder(profile).items() if tokens]
     levels = [level for level in profile.accepts if level not in profile.refused_words] or rungs
     if lowest := nearest("minimal" if profile.known else "low", levels):
-        return _at(lowest, profile).noting("must_think", f"this model cannot stop thinking; {lowest} is its lowest level")
+        return _at(lowest, profile).noting(
+            "must_think", f"this model cannot stop thinking; {lowest} is its lowest level"
+        )
     return Plan(fields=profile.on, applied="on" if profile.on else None).noting(
         "must_think", "this model cannot stop thinking"
     )

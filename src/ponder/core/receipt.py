@@ -13,7 +13,7 @@ from ponder.core.profile import Price
 Source = Literal["message", "session", "agent", "user", "host", "purpose", "default"]
 Status = Literal["active", "dormant", "unverified", "native"]
 Applied = Literal[Level, "on"]
-Outcome = Literal["running", "ok", "error", "cancelled"]
+Outcome = Literal["planned", "running", "ok", "error", "cancelled"]
 
 CHARS_PER_TOKEN = 4
 

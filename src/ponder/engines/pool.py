@@ -1,6 +1,6 @@
 """The programs that are running, one for each session."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 
 from ponder.config.schema import EngineLimits
 from ponder.core.choice import Choice
@@ -18,7 +18,7 @@ class Engines:
 
     async def turn(
         self, session: str | None, target: Target, request: Request, choice: Choice, receipt: Receipt
-    ) -> AsyncIterator[Event | Ending | Receipt]:
+    ) -> AsyncGenerator[Event | Ending | Receipt]:
         yield receipt
         raise Unavailable(f"{target.name}: engines are not built yet.")
 

@@ -73,7 +73,12 @@ def _folded(text: str) -> str:
 
 async def _run(command: str, folder: Path, answer: str) -> bool:
     process = await asyncio.create_subprocess_shell(
-        command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, start_new_session=True
+        command,
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
     )
     try:
         async with asyncio.timeout(COMMAND_SECONDS):

@@ -15,6 +15,7 @@ class Order(Struct, frozen=True, kw_only=True):
     effort: Effort | None = None  # the message's layer
     budget: int | None = None
     turn: str | None = None  # the kind of turn, for Auto
+    usual_turn: str = "chat"  # where neither the order nor its agent names a kind
     purpose: str | None = None
     default: Effort | None = None  # when no layer is set: `auto` in ponder's own chat and `ask`
     program_effort: Effort | None = None  # from `ponder run -e`: ranks just below an effort typed in the program

@@ -27,9 +27,7 @@ class Outcome(Struct, frozen=True):
 
 
 def completions(router: Router) -> list[Command]:
-    configured = [
-        f"{name}/{model}" for name, provider in router.config.providers.items() for model in provider.models
-    ]
+    configured = [f"{name}/{model}" for name, provider in router.config.providers.items() for model in provider.models]
     arguments = {
         "effort": (*EFFORTS, "reset", "save", "toggle", "next"),
         "model": (*router.aliases(), *configured, "reset", "save"),
@@ -146,10 +144,7 @@ class Commands:
     async def _help(self, _: str) -> Outcome:
         width = max(len(command.usage) for command in COMMANDS)
         return self._said(
-            *(
-                f"{command.usage:{width}}  {command.summary}{_also(command)}"
-                for command in COMMANDS
-            ),
+            *(f"{command.usage:{width}}  {command.summary}{_also(command)}" for command in COMMANDS),
             "Start a message with // to send a leading slash.",
         )
 

@@ -20,7 +20,9 @@ def markdown(session: Session, messages: Sequence[MessageView]) -> str:
 def _question(question: QuestionView) -> Iterator[str]:
     yield "## You"
     yield question.text
-    yield "\n".join(f"- Attached: {file.name} ({file.media_type}, {file.size:,} bytes)" for file in question.attachments)
+    yield "\n".join(
+        f"- Attached: {file.name} ({file.media_type}, {file.size:,} bytes)" for file in question.attachments
+    )
 
 
 def _answer(answer: AnswerView) -> Iterator[str]:

@@ -132,7 +132,9 @@ def _end(answer: Answer) -> JsonObject:
         "usage": _usage(answer.receipt) if answer.receipt else {},
         "contextWindow": answer.context_window,
         **_model_and_level(answer),
-        **{name: getattr(view, name) for name in ("status", "error", "header", "badge", "tokens", "routing", "receipt")},
+        **{
+            name: getattr(view, name) for name in ("status", "error", "header", "badge", "tokens", "routing", "receipt")
+        },
     }
 
 
@@ -152,6 +154,8 @@ def _usage(receipt: Receipt) -> JsonObject:
         "tokens_out": receipt.output_tokens,
         "tokens_in_cached": receipt.cached_tokens,
         "tokens_out_reasoning": receipt.thinking_tokens,
-        "tokens_out_reasoning_estimated": None if receipt.thinking_tokens is None else receipt.thinking_tokens_estimated,
+        "tokens_out_reasoning_estimated": None
+        if receipt.thinking_tokens is None
+        else receipt.thinking_tokens_estimated,
     }
     return {name: value for name, value in usage.items() if value is not None}

@@ -60,7 +60,9 @@ def picker(router: Router, order: Order, scope: Scope = "session") -> Picker:
             target = target_of(router, order)
     ceiling = router.ceiling(order.user)
     reasons = {effort: _reason(effort, target, ceiling) for effort in _OPTIONS}
-    inherit = Option(value="inherit", label=_default_label(default), about="Leave it to the next layer", selected=not own)
+    inherit = Option(
+        value="inherit", label=_default_label(default), about="Leave it to the next layer", selected=not own
+    )
     options = [
         Option(
             value=effort,

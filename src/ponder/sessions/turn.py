@@ -128,7 +128,9 @@ class Turn:
             try:
                 kept[position], note = await rewritten(self._runtime, order, history, kept[position])
             except UpstreamError as error:
-                self.draft.remark(Note("rewrite_failed", f"earlier thinking stays whole, as its rewrite failed: {error}"))
+                self.draft.remark(
+                    Note("rewrite_failed", f"earlier thinking stays whole, as its rewrite failed: {error}")
+                )
                 return
             except PonderError as error:
                 # Its receipt is not this turn's, and its status says nothing of the question.

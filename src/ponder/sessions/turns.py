@@ -40,7 +40,9 @@ class Turns:
         runtime.observers.append(self._observe)
         runtime.exits.push_async_callback(self._close)
 
-    async def start(self, session: Session, order: Order, turn: str | None, asked: tuple[Question, Kept] | None) -> Answer:
+    async def start(
+        self, session: Session, order: Order, turn: str | None, asked: tuple[Question, Kept] | None
+    ) -> Answer:
         """Returns once the turn is committed. With no question, the last one is answered again."""
         address = session.address
         await self.recover(session)

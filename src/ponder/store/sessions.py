@@ -102,9 +102,7 @@ class SessionRows:
 
 def checked_id(id: str, kind: str) -> str:
     if not (0 < len(id) <= LONGEST_ID and id.isprintable() and id.strip(". ") and "/" not in id):
-        raise InvalidArgument(
-            f"{quoted(id)} is not a {kind} id. Use 1 to {LONGEST_ID} printable characters and no /."
-        )
+        raise InvalidArgument(f"{quoted(id)} is not a {kind} id. Use 1 to {LONGEST_ID} printable characters and no /.")
     return id
 
 

@@ -47,7 +47,12 @@ class TurnRows:
                 raise Conflict("There is nothing to retry: this session has no message yet.")
             now, revision, position = time.time(), session.revision + 1, session.message_count - 1
             if asked:
-                _put(connection, address, replace(asked[0], turn=turn, position=position + 1, revision=revision), asked[1])
+                _put(
+                    connection,
+                    address,
+                    replace(asked[0], turn=turn, position=position + 1, revision=revision),
+                    asked[1],
+                )
                 revision, position = revision + 1, position + 2
             answer = Answer(
                 turn=turn, created=now, position=position, revision=revision, since=session.revision, begun=revision

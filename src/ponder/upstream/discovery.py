@@ -45,7 +45,14 @@ class _Lookup:
 
 
 class Discovery:
-    def __init__(self, http: aiohttp.ClientSession, credentials: Credentials, router: Informed) -> None:
+    def __init__(
+        self,
+        http: aiohttp.ClientSession,
+        credentials: Credentials,
+        router: Informed,
+        proxy: Callable[[str], str | None] = lambda _: None,
+    ) -> None:
+        self._proxy = proxy
         self._http = http
         self._credentials = credentials
         self._router = router
@@ -133,7 +140,12 @@ class Discovery:
         headers |= await self._credentials.headers(provider, asked.url, body, method)
         # A redirect would carry the key to another host.
         request = self._http.request(
-            method, URL(asked.url, encoded=True), data=body or None, headers=headers, allow_redirects=False
+            method,
+            URL(asked.url, encoded=True),
+            data=body or None,
+            headers=headers,
+            allow_redirects=False,
+            proxy=self._proxy(asked.url),
         )
         async with asyncio.timeout(TIMEOUT_SECONDS), request as response:
             if response.status != 200:

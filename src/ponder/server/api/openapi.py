@@ -90,7 +90,9 @@ def _operation(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject
 
 
 def _responses(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject:
-    responses: JsonObject = {"default": {"description": "An error.", "content": {JSON: {"schema": schemas[ErrorReply]}}}}
+    responses: JsonObject = {
+        "default": {"description": "An error.", "content": {JSON: {"schema": schemas[ErrorReply]}}}
+    }
     if endpoint.types["return"] is NoneType:
         responses["204"] = {"description": "Done."}
     if endpoint.media:

@@ -63,5 +63,7 @@ async def session_place(call: Call, id: str) -> Place:
     if chats := await store.read(lambda connection: chat_agents(connection, call.user, [id])):
         return Place(call, "session", replace(order, agent=existing(chats[id]), default="auto"), "chat")
     for found in await store.receipts.conversations(call.user, limit=1, session=id):
-        return Place(call, "session", replace(order, agent=existing(found.agent), model=found.model), "gateway", found.badge)
+        return Place(
+            call, "session", replace(order, agent=existing(found.agent), model=found.model), "gateway", found.badge
+        )
     return Place(call, "session", order, "unused")

@@ -1,0 +1,66 @@
+"""What a client gets besides the reply itself: the receipt's header, and an error in its dialect."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
+
+from ponder.core.errors import Failure
+from ponder.core.paths import JsonObject, read_path
+from ponder.core.profile import Dialect
+from ponder.wire.jsontext import dumps, loads
+from ponder.wire.registry import CLIENTS
+
+RECEIPT_HEADER = "ponder-receipt"
+
+_MOST_HEADER_BYTES = 3000  # nginx refuses a reply whose headers exceed 4 KiB
+_BRIEF = ("id", "requested", "source", "applied", "status", "attempts", "badge")
+_UNSENDABLE = re.compile("[^ -~]")
+_PROVIDERS_OWN = ("x-request-id", "request-id", "x-ratelimit-", "anthropic-ratelimit-", "retry-after", "x-should-retry")
+
+
+def receipt_header(receipt: JsonObject) -> bytes:
+    """ASCII JSON. Where it would be too long, it says `cut`, and the reply's `ponder` member has the whole."""
+    if len(header := _ascii(receipt)) <= _MOST_HEADER_BYTES:
+        return header
+    notes = [{"code": note["code"], "text": note["text"][:40]} for note in receipt["notes"][:8]]
+    header = _ascii(receipt | {"notes": notes, "error": None, "cut": True})
+    if len(header) <= _MOST_HEADER_BYTES:
+        return header
+    return _ascii({key: receipt[key] for key in _BRIEF} | {"model": receipt["model"][:100], "cut": True})
+
+
+def passed_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
+    """Those of a provider that a client of the same dialect makes use of."""
+    return [
+        (name.lower().encode(), value.encode())
+        for name, value in headers.items()
+        if _is_passed(name) and value.isascii() and value.isprintable()
+    ]
+
+
+def error_reply(client: Dialect, failure: Failure, same_dialect: bool) -> tuple[int, bytes]:
+    """The status and the body. A provider's own body goes on where the client can read it."""
+    if same_dialect and failure.body:
+        with suppress(ValueError):
+            own = loads(failure.body)
+            readable = isinstance(own, dict) and isinstance(read_path(own, "error.message"), str)
+            if readable and (client != "messages" or own.get("type") == "error"):
+                return failure.status, failure.body
+    body = CLIENTS[client].error_body(failure)
+    # Some servers give a context overflow a 500, on which an agent would retry where it should compact.
+    is_the_requests = read_path(body, "error.type") == "invalid_request_error" and failure.status >= 500
+    return 400 if is_the_requests else failure.status, dumps(body)
+
+
+@lru_cache(maxsize=512)
+def _is_passed(name: str) -> bool:
+    return name.lower().startswith(_PROVIDERS_OWN) and name.replace("-", "").isalnum() and name.isascii()
+
+
+def _ascii(value: JsonObject) -> bytes:
+    text = dumps(value).decode().replace("↓", r"\u2193").replace("→", r"\u2192").replace("🧠", r"\ud83e\udde0")
+    if not text.isascii() or "\x7f" in text:
+        text = _UNSENDABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return text.encode()

@@ -1,0 +1,51 @@
+"""`ponder serve`."""
+
+import logging
+import os
+from pathlib import Path
+
+import click
+
+from ponder.cli.logs import show_log
+from ponder.cli.options import config_option
+from ponder.core.terminal import plain
+from ponder.routing.router import Router
+
+
+@click.command()
+@config_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, the config needs users.")
+@click.option("--port", default=8484, show_default=True, type=click.IntRange(0, 65_535), metavar="PORT")
+def command(config: Path | None, host: str, port: int) -> None:
+    """Start the gateway, the API and the web page."""
+    from ponder.server.serve import Server, serve
+
+    server = Server(config, os.environ, host, port)
+    server.on_started = lambda: click.echo(plain(_welcome(server.url, config, server.runtime.router)))
+    with show_log(logging.INFO, "%(asctime)s %(message)s"):
+        serve(server)
+
+
+def _welcome(url: str, config: Path | None, router: Router) -> str:
+    ready, lacking = [], []
+    for provider in router.providers():
+        if not router.has_key(provider):
+            lacking.append(f"{provider.name} (set {' or '.join(provider.key_env) or 'api_key_env'})")
+        elif provider.key_optional and provider.name not in router.config.providers:
+            ready.append(f"{provider.name} (if it runs at {provider.base_url})")
+        else:
+            ready.append(provider.name)
+    rows = {
+        "Web page": url,
+        "OpenAI SDK": f"base_url={url}/v1",
+        "Anthropic SDK": f"base_url={url}",
+        "Config": config or "none",
+        "Providers": ", ".join(ready) or "none",
+        "Without a key": ", ".join(lacking),
+    }
+    lines = [f"ponder is listening on {url}", *(f"  {name:<15}{text}" for name, text in rows.items() if text)]
+    if not router.config.providers:
+        lines.append(
+            "To add a provider, set its usual key (ANTHROPIC_API_KEY, OPENAI_API_KEY, …) or name it in ponder.yaml."
+        )
+    return "\n".join(lines)

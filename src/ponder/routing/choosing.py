@@ -1,0 +1,113 @@
+"""The effort of one call: the deciding layer or the purpose, then Auto, then the ceiling."""
+
+from msgspec.structs import replace
+
+from ponder.call.asked import Asked
+from ponder.call.job import Job
+from ponder.config.schema import ClientDefault, Config
+from ponder.core.auto import TURN_KINDS, picks
+from ponder.core.choice import Choice, Layer
+from ponder.core.errors import InvalidArgument, did_you_mean, quoted
+from ponder.core.layers import Rung, deciding
+from ponder.core.levels import RANK, Effort, Level, is_level, lower_of
+from ponder.core.messages import HumanTurn
+from ponder.core.purposes import SHIPPED_PURPOSES
+from ponder.core.receipt import Note
+from ponder.core.target import Target
+from ponder.routing.conversation import conversation_of
+from ponder.routing.memory import Memory
+from ponder.routing.order import Order
+from ponder.routing.rungs import above_the_body, below_the_body, ceiling_of, client_effort_of
+
+
+def choose(order: Order, target: Target, job: Job, asked: Asked, config: Config, memory: Memory) -> Choice:
+    if order.purpose is None:
+        rung, budget, from_body = _layered(order, asked, config, memory)
+    else:
+        rung, budget, from_body = Rung("purpose", Layer(_for_purpose(order.purpose, order, config))), None, False
+    requested = rung.layer.effort if rung else None
+    ceiling, notes = ceiling_of(order.user, config), list[Note]()
+    if rung and not from_body and (own := asked.effort or (asked.unread and asked.unread[1])) and own != requested:
+        notes.append(Note("overridden", f"the request's own effort, {quoted(own)}, gave way to the {rung.source}'s"))
+
+    earlier = order.earlier
+    if requested == "auto":
+        wanted, recomputed = _auto(order, target, job, config, memory, notes)
+        earlier = earlier or recomputed
+    elif requested is None and asked.unread and ceiling:
+        wanted = ceiling
+        notes.append(Note("ceiling", f"ponder cannot rank {quoted(asked.unread[1])}, so the ceiling of {ceiling} held"))
+    else:
+        wanted = None
+    level = wanted or requested
+    if ceiling and is_level(level) and RANK[level] > RANK[ceiling]:
+        notes.append(Note("ceiling", f"{level} is above the ceiling of {ceiling}"))
+        level = ceiling
+    assert level != "auto"
+    explicit = rung is not None and rung.source != "purpose" and requested != "auto"
+    return Choice(
+        requested=requested,
+        source=rung.source if rung else None,
+        wanted=level,
+        budget=budget,
+        ceiling=ceiling,
+        strict=explicit and (order.strict or config.unsupported == "refuse"),
+        from_body=from_body,
+        earlier=tuple(lower_of(each, ceiling) for each in earlier) if earlier and target.profile.per_message else (),
+        notes=tuple(notes),
+    )
+
+
+def _layered(order: Order, asked: Asked, config: Config, memory: Memory) -> tuple[Rung | None, int | None, bool]:
+    """The deciding rung, the budget, and whether the request's own fields decided."""
+    stronger, weaker = above_the_body(order, memory), below_the_body(order, config, memory)
+    if (asked.effort or asked.unread) and _is_unasked(asked.effort, order, config):
+        stronger, weaker = stronger + weaker, []
+    rung = deciding(stronger)
+    if rung is None:
+        asked.check()
+    from_body = rung is None and asked.effort is not None
+    # The request's own budget belongs to its own effort, and falls with it.
+    if asked.effort and (from_body or (rung and rung.source == "message")):
+        stronger.append(Rung("message", Layer(asked.effort, asked.budget)))
+    rungs = stronger + weaker
+    rung = rung or deciding(rungs) or (Rung("default", Layer(order.default)) if order.default else None)
+    for each in rungs:
+        if each.layer.budget:
+            return rung, each.layer.budget, from_body
+    return rung, None, from_body
+
+
+def _is_unasked(effort: Effort | None, order: Order, config: Config) -> bool:
+    if order.unasked and effort in (order.unasked, "on"):
+        return True
+    rule = client_effort_of(order, config)
+    return effort == rule.default if isinstance(rule, ClientDefault) else rule == "ignore"
+
+
+def _for_purpose(purpose: str, order: Order, config: Config) -> Effort:
+    agent = config.agents.get(order.agent or "")
+    table = SHIPPED_PURPOSES | config.purposes | (agent.purposes if agent else {})
+    if effort := table.get(purpose) or table.get(purpose.lower()):
+        return effort
+    raise InvalidArgument(
+        f"{quoted(purpose)} is not a purpose.{did_you_mean(purpose, table)} Accepted: {', '.join(table)}. "
+        "Add your own under `purposes` in the config."
+    )
+
+
+def _auto(
+    order: Order, target: Target, job: Job, config: Config, memory: Memory, notes: list[Note]
+) -> tuple[Level, tuple[Level, ...]]:
+    """The pick for this turn, and those for the earlier ones."""
+    agent = config.agents.get(order.agent or "")
+    kind = order.turn or (agent.turn if agent else None) or order.usual_turn
+    start, reason = TURN_KINDS[kind], f"a {kind} turn"
+    if tuned := memory.tuned(target.name, order.agent):
+        start, reason = tuned.level, f"tuned on {tuned.cases} cases"
+    talk = conversation_of(job)
+    if target.profile.per_message:
+        talk = replace(talk, cached_from=None)
+    *before, pick = picks(talk.turns or [HumanTurn(0, "")], start, config.auto_ceiling, talk.cached_from)
+    notes.append(Note("auto", "; ".join((f"picked {pick.level}: from {start} ({reason})", *pick.rules))))
+    return pick.level, tuple(each.level for each in before)

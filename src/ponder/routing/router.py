@@ -1,0 +1,188 @@
+"""One config's answer to where a call goes and at what effort. A changed config gets a new router."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from ponder.call.asked import NOTHING_ASKED, Asked, read_asked
+from ponder.call.call import Call
+from ponder.call.job import Job, Policy
+from ponder.catalog.catalog import Catalog
+from ponder.catalog.discovery import Question
+from ponder.config.schema import AgentConfig, Config
+from ponder.core.choice import Choice
+from ponder.core.errors import ConfigError, InvalidArgument, NotFound, did_you_mean, quoted
+from ponder.core.layers import Rung
+from ponder.core.lessons import Lesson
+from ponder.core.levels import Effort, Level
+from ponder.core.messages import Message, Request, Text
+from ponder.core.paths import JsonObject
+from ponder.core.plan import plan
+from ponder.core.profile import Dialect, Profile
+from ponder.core.receipt import Note, Receipt
+from ponder.core.target import Provider, Target
+from ponder.routing.choosing import choose
+from ponder.routing.memory import Kind, Memory, Setting
+from ponder.routing.names import Names
+from ponder.routing.order import Order
+from ponder.routing.providers import Providers
+from ponder.routing.rungs import above_the_body, below_the_body, ceiling_of
+from ponder.routing.targets import Targets
+from ponder.wire.registry import CLIENTS
+
+log = logging.getLogger("ponder")
+
+LESSON_SECONDS = 7 * 86_400
+_NO_AGENT = AgentConfig()
+
+
+class Router:
+    def __init__(self, config: Config, environ: Mapping[str, str], catalog: Catalog, memory: Memory) -> None:
+        self.config, self.environ, self.catalog, self.memory = config, environ, catalog, memory
+        self.remember: Callable[[Kind, str, Setting | None], None] = memory.put
+        self.engine_profile: Callable[[Target], Profile] = lambda target: target.profile
+        self._providers = Providers(config, environ, catalog)
+        self._names = Names(config, self._providers, catalog)
+        self._targets = Targets(config, self._names, catalog, memory)
+        self._split = lru_cache(maxsize=1024)(self._names.split)
+        self._random = random.Random()
+        self._check_borrowed_rows()
+
+    def renewed(self, config: Config) -> "Router":
+        """The router for a changed config, which keeps what servers have said."""
+        router = Router(config, self.environ, self.catalog, self.memory)
+        router.remember, router.engine_profile = self.remember, self.engine_profile
+        router._targets.answers = self._targets.answers
+        return router
+
+    def provider(self, name: str) -> Provider:
+        if provider := self._providers.find(name):
+            return provider
+        raise NotFound(f"{quoted(name)} is not a provider.{did_you_mean(name, self._providers.names())}")
+
+    def providers(self) -> list[Provider]:
+        return self._providers.present
+
+    def has_key(self, provider: Provider) -> bool:
+        return self._providers.has_key(provider)
+
+    def models(self, provider: Provider) -> list[str]:
+        """The config's, then the catalog's."""
+        section = self.config.providers.get(provider.name)
+        own = [*(section.models if section else ()), *(["default"] if provider.engine else ())]
+        return list(dict.fromkeys((*own, *self.catalog.models(provider.type))))
+
+    def aliases(self) -> dict[str, str]:
+        return self._names.aliases
+
+    def target(self, name: str, client: Dialect | None = None) -> Target:
+        if name in self.config.agents or "@" in name:
+            name = self.settle(Order(model=name)).model or ""
+        target = self._targets.get(name, client)
+        return replace(target, profile=self.engine_profile(target)) if target.provider.engine else target
+
+    def inform(self, question: Question, answer: JsonObject) -> None:
+        self._targets.inform(question, answer)
+
+    def rungs(self, order: Order) -> list[Rung]:
+        return above_the_body(order, self.memory) + below_the_body(order, self.config, self.memory)
+
+    def ceiling(self, user: str) -> Level | None:
+        return ceiling_of(user, self.config)
+
+    def settle(self, order: Order) -> Order:
+        """The order with its model as `provider/model`, and the agent and the effort that the name gave."""
+        agents = self.config.agents
+        if order.agent is not None and order.agent not in agents:
+            known = f"Accepted: {', '.join(agents)}." if agents else "Add it under `agents` in the config."
+            raise NotFound(f"{quoted(order.agent)} is not an agent.{did_you_mean(order.agent, agents)} {known}")
+        name, effort = self._split(order.model) if order.model else (None, None)
+        agent, default = order.agent, order.default
+        passed: list[str | None] = []
+        while name is None or name in agents:
+            if name in passed:
+                raise ConfigError(f"The agent {quoted(name)} has no model. Set agents.{name}.model to provider/model.")
+            passed.append(name)
+            agent = agent or name
+            name, suffix = self._layers_model(replace(order, agent=name, session=None) if name else order)
+            default = suffix or default
+        target = self._targets.get(name, None)
+        return replace(order, model=target.name, agent=agent, effort=order.effort or effort, default=default)
+
+    def choose(self, order: Order, target: Target, job: Job, asked: Asked = NOTHING_ASKED) -> Choice:
+        return choose(order, target, job, asked, self.config, self.memory)
+
+    def receipt(self, order: Order) -> Receipt:
+        """The receipt of a call that begins now. Ids sort by time."""
+        now = time.time()
+        return Receipt(
+            id=f"rcpt_{int(now * 1000):011x}{self._random.getrandbits(64):016x}",
+            model=order.model or "",
+            created=now,
+            user=order.user,
+            agent=order.agent,
+            session=order.session,
+            purpose=order.purpose,
+        )
+
+    def call(self, order: Order, job: Job, receipt: Receipt | None = None) -> Call:
+        """`order` is settled."""
+        config, receipt = self.config, receipt or self.receipt(order)
+        agent = config.agents[order.agent] if order.agent in config.agents else _NO_AGENT
+        asked = read_asked(CLIENTS[job.client], job.body) if job.client else NOTHING_ASKED
+        target = self.target(receipt.model, job.client)
+        choice = self.choose(order, target, job, asked)
+        receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
+        policy = Policy(
+            history=agent.history or config.history,
+            loop_guard=config.loop_guard if agent.loop_guard is None else agent.loop_guard,
+            capture=(agent.thinking_content or config.thinking_content).capture,
+            repair=order.repair,
+            verbatim=order.verbatim,
+        )
+        names = [receipt.model, *(() if order.bare else agent.fallback or config.fallback)]
+        return Call(job, names, choice, asked, policy, receipt, self)
+
+    def explain(self, order: Order, prompt: str = "") -> Receipt:
+        """The receipt of a call that is not made."""
+        order = self.settle(order)
+        job = Job(request=Request(messages=(Message("user", (Text(prompt or " "),)),), wants_thinking_text=False))
+        receipt = replace(self.receipt(order), id="", created=0, outcome="planned")
+        target = self.target(receipt.model)
+        if not target.provider.engine:
+            self.call(order, job, receipt).prepare()
+            return receipt
+        choice = self.choose(order, target, job)
+        made = plan(choice, target.profile)
+        receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
+        receipt.applied, receipt.status, receipt.sent = made.applied, made.status, made.fields
+        receipt.notes = [*choice.notes, *made.notes, *self.remarks(target)]
+        return receipt
+
+    def remarks(self, target: Target) -> Sequence[Note]:
+        finding = self.memory.finding(target.name)
+        return (Note("probe", finding.summary),) if finding else ()
+
+    def repaired(self, target: Target, note: Note) -> None:
+        log.warning("engine.reasoning_effort_rejected model=%s: %s", target.name, note.text)
+
+    def learn(self, lesson: Lesson) -> None:
+        self.remember("lesson", lesson.key, replace(lesson, expires=time.time() + LESSON_SECONDS))
+
+    def _layers_model(self, order: Order) -> tuple[str, Effort | None]:
+        for rung in self.rungs(order):
+            if rung.layer.model:
+                return self._split(rung.layer.model)
+        raise InvalidArgument("No model is named. Give one, such as ollama/qwen3.8, or set `model` in the config.")
+
+    def _check_borrowed_rows(self) -> None:
+        for name, section in self.config.providers.items():
+            for model in (model for model, row in section.models.items() if row.like):
+                try:
+                    self._targets.get(f"{name}/{model}", None)
+                except NotFound as error:
+                    raise ConfigError(f"providers.{name}.models.{model}.{error}") from None

@@ -1,0 +1,164 @@
+"""Everything that a running ponder holds, and its calls to models."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import AsyncExitStack, aclosing
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ponder.call.job import Job
+from ponder.catalog.catalog import Catalog
+from ponder.catalog.discovery import Question
+from ponder.config.load import load_config
+from ponder.config.locations import home
+from ponder.config.schema import Config
+from ponder.core.errors import ConfigError, PonderError
+from ponder.core.events import Ending, Event, Transcript
+from ponder.core.messages import Message, Request
+from ponder.core.paths import JsonObject
+from ponder.core.profile import Dialect
+from ponder.core.receipt import Receipt
+from ponder.core.target import Provider, Target
+from ponder.engines.environment import child_environment
+from ponder.engines.pool import Engines
+from ponder.routing.memory import Memory, session_key
+from ponder.routing.order import Order
+from ponder.routing.router import Router
+from ponder.runtime.config_watch import ConfigWatch
+from ponder.runtime.events import events_of
+from ponder.store.store import Store
+from ponder.upstream.credentials import Credentials
+from ponder.upstream.discovery import Discovery
+from ponder.upstream.driver import Driver, http_session
+from ponder.upstream.proxies import proxies_in
+
+log = logging.getLogger("ponder")
+
+DISCOVERY_SECONDS = 0.25  # the most that a model's first call waits for its server's description
+
+
+class Reply(Struct, frozen=True):
+    message: Message
+    ending: Ending
+    receipt: Receipt
+
+
+class Runtime:
+    """An asynchronous context. `check` may refuse a config, at the start and on a change."""
+
+    def __init__(
+        self, config_path: Path | None, environ: Mapping[str, str], check: Callable[[Config], None] = lambda _: None
+    ) -> None:
+        self.environ, self.home, self.memory = environ, home(environ), Memory()
+        self._watch, self._check = ConfigWatch(config_path, self._adopt), check
+        self.config = load_config(config_path)
+        check(self.config)
+        self.router = Router(self.config, environ, Catalog(self.home), self.memory)
+        self.store = Store(self.config.database, self.home, self.memory, self.config.keep_receipts_days)
+        self.engines = Engines(lambda: self.config.engines, lambda: child_environment(self.router, self.addresses))
+        self.router.remember, self.router.engine_profile = self.store.put_later, self.engines.profile
+        self.addresses: list[str] = []  # where this ponder listens
+        self.observers: list[Callable[[Receipt], None]] = []  # each gets every finished receipt
+        self.stopping = asyncio.Event()
+        self.exits = AsyncExitStack()  # unwound while the store and the engines still run
+
+    @property
+    def config_error(self) -> str | None:
+        return self._watch.error
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            await self.store.start()
+            stack.push_async_callback(self.store.close)
+            http = await stack.enter_async_context(http_session())
+            credentials, proxy = Credentials(self.environ, self._on_new_token), proxies_in(self.environ)
+            self.driver, self.discovery = Driver(http, credentials, proxy), Discovery(http, credentials, self, proxy)
+            stack.push_async_callback(self.discovery.close)
+            stack.push_async_callback(self.engines.close)
+            stack.callback(asyncio.create_task(self._watch.run()).cancel)
+            await stack.enter_async_context(self.exits)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.stopping.set()
+        await self._stack.aclose()
+
+    def inform(self, question: Question, answer: JsonObject) -> None:
+        self.router.inform(question, answer)
+
+    async def target(self, name: str, client: Dialect | None = None) -> Target:
+        """As the router's, after asking the model's server where it can say."""
+        target = self.router.target(name, client)
+        if not self.discovery.settled(target) and await self.discovery.learn(target, DISCOVERY_SECONDS):
+            return self.router.target(name, client)
+        return target
+
+    async def ask(self, order: Order, request: Request) -> AsyncGenerator[Event | Ending | Receipt]:
+        """The running receipt, again whenever it changes; the events; the ending; the finished receipt.
+
+        A failure is raised as a PonderError, with its receipt. Close the generator to cancel the call.
+        """
+        order = self.router.settle(order)
+        receipt, job = self.router.receipt(order), Job(request=request)
+        try:
+            target = await self.target(receipt.model)
+            if target.provider.engine:
+                choice = self.router.choose(order, target, job)
+                receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
+                session = session_key(order.user, order.session) if order.session and not order.purpose else None
+                items = self.engines.turn(session, target, request, choice, receipt)
+            else:
+                items = events_of(self.router.call(order, job, receipt), self.driver, self.config.timeouts)
+            async with aclosing(items):
+                async for item in items:
+                    yield replace(receipt, notes=[*receipt.notes]) if isinstance(item, Receipt) else item
+        except BaseException as error:
+            self.account(receipt, error)
+            raise
+        yield self.account(receipt)
+
+    async def complete(self, order: Order, request: Request) -> Reply:
+        transcript, ending = Transcript(), Ending("stop")
+        async with aclosing(self.ask(order, request)) as items:
+            async for item in items:
+                if isinstance(item, Receipt):
+                    receipt = item
+                elif isinstance(item, Ending):
+                    ending = item
+                else:
+                    transcript.add(item)
+        return Reply(transcript.message(), ending, receipt)
+
+    def account(self, receipt: Receipt, error: BaseException | None = None) -> Receipt:
+        """Closes a receipt and files it. Once for each call."""
+        receipt.seconds = round(time.time() - receipt.created, 3)
+        if error is None:
+            receipt.outcome = "ok"
+        elif isinstance(error, PonderError):
+            receipt.outcome, receipt.error, error.receipt = "error", str(error), receipt
+        elif isinstance(error, Exception):
+            receipt.outcome, receipt.error = "error", "ponder failed on this call. The server's log has the cause."
+        else:
+            receipt.outcome = "cancelled"
+        self.store.add_receipt(receipt)
+        for observe in self.observers:
+            observe(receipt)
+        return receipt
+
+    def _adopt(self, config: Config) -> None:
+        if config.database != self.config.database:
+            raise ConfigError("database: a change of database needs a restart. Restart ponder, or undo the change.")
+        self._check(config)
+        self.router, self.config = self.router.renewed(config), config
+        self.store.keep_receipts_days = config.keep_receipts_days
+
+    def _on_new_token(self, provider: Provider) -> None:
+        for lesson in self.memory.lessons(time.time()) if provider.lessons_end_with_token else ():
+            if lesson.cause == "field" and lesson.model.startswith(f"{provider.name}/"):
+                self.store.put_later("lesson", lesson.key, None)

@@ -1,0 +1,65 @@
+"""One HTTP request and its reply, on bare ASGI: a framework's objects would cost more than the call itself."""
+
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
+from typing import Any
+
+from ponder.core.errors import InvalidArgument, TooLarge, quoted
+
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
+Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+Headers = Sequence[tuple[bytes, bytes]]
+
+MOST_BODY_BYTES = 64 * 2**20
+JSON = b"application/json"
+_STREAM = ((b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no"))
+
+
+class ClientLeft(Exception):
+    pass
+
+
+class Exchange:
+    __slots__ = ("headers", "receive", "scope", "send", "started")
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.scope, self.receive, self.send = scope, receive, send
+        self.started = False
+        pairs: list[tuple[bytes, bytes]] = scope["headers"]
+        self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in pairs}
+        if len(self.headers) < len(pairs):
+            self.headers = _joined(pairs)
+
+    async def body(self) -> bytes:
+        if (coding := self.headers.get("content-encoding", "identity")) != "identity":
+            raise InvalidArgument(f"content-encoding: {quoted(coding)} is not taken. Send the body uncompressed.")
+        chunks, size = [], 0
+        announced = int(self.headers.get("content-length", 0))
+        while max(size, announced) <= MOST_BODY_BYTES:
+            message = await self.receive()
+            if message["type"] != "http.request":
+                raise ClientLeft
+            chunks.append(message["body"])
+            size += len(message["body"])
+            if not message["more_body"] and size <= MOST_BODY_BYTES:
+                return b"".join(chunks)
+        raise TooLarge(f"The body is larger than {MOST_BODY_BYTES // 2**20} MiB. Send less history or fewer files.")
+
+    async def reply(self, status: int, body: bytes, headers: Headers = (), media: bytes = JSON) -> None:
+        self.started = True
+        own = [(b"content-type", media), (b"content-length", b"%d" % len(body)), *headers]
+        if status == TooLarge.status:
+            own.append((b"connection", b"close"))  # or the rest of the body would be read
+        await self.send({"type": "http.response.start", "status": status, "headers": own})
+        await self.send({"type": "http.response.body", "body": body})
+
+    async def start_stream(self, headers: Headers) -> None:
+        self.started = True
+        await self.send({"type": "http.response.start", "status": 200, "headers": [*_STREAM, *headers]})
+
+
+def _joined(pairs: Headers) -> dict[str, str]:
+    values: dict[str, list[str]] = {}
+    for name, value in pairs:
+        values.setdefault(name.decode("latin-1"), []).append(value.decode("latin-1"))
+    return {name: ",".join(each) for name, each in values.items()}

@@ -1,0 +1,41 @@
+"""`count_tokens`: the provider's own count where it has one, else an estimate that calls no model."""
+
+from contextlib import suppress
+
+from ponder.core.errors import MissingKey
+from ponder.core.receipt import tokens_in
+from ponder.routing.headers import order_from
+from ponder.runtime.runtime import Runtime
+from ponder.server.exchange import Exchange
+from ponder.server.gateway.calls import open_call
+from ponder.wire.jsontext import dumps, loads
+from ponder.wire.requests import model_in, request_object
+
+_WAIT_SECONDS = 30
+_ATTACHMENT_CHARS = 6400  # about what a large image costs
+_UNCOUNTED = ("type", "signature", "cache_control")
+
+
+async def count_tokens(runtime: Runtime, http: Exchange, user: str) -> None:
+    body = request_object(await http.body())
+    order = runtime.router.settle(order_from(http.headers, model_in(body), user))
+    call = await open_call(runtime, order, "messages", body, http)
+    if call.target.dialect == "messages" and call.target.provider.base_url:
+        draft = call.draft
+        with suppress(MissingKey, ValueError):
+            answer = await runtime.driver.post(draft, f"{draft.url}/count_tokens", dumps(draft.body), _WAIT_SECONDS)
+            if answer and isinstance(counted := loads(answer), dict) and type(counted.get("input_tokens")) is int:
+                await http.reply(200, answer)
+                return
+    estimate = tokens_in(_chars([body.get(key) for key in ("system", "tools", "messages")]))
+    await http.reply(200, dumps({"input_tokens": estimate, "ponder": {"estimated": True}}))
+
+
+def _chars(value: object) -> int:
+    if isinstance(value, list):
+        return sum(map(_chars, value))
+    if not isinstance(value, dict):
+        return len(value) if isinstance(value, str) else int(value is not None)
+    if value.get("type") in ("base64", "url"):
+        return _ATTACHMENT_CHARS
+    return sum(len(key) + _chars(member) for key, member in value.items() if key not in _UNCOUNTED)

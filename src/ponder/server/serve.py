@@ -1,0 +1,149 @@
+"""The server as a process: it listens, and on a signal lets running calls finish."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+
+import uvicorn
+
+from ponder.core.errors import InvalidArgument, quoted
+from ponder.runtime.runtime import Runtime
+from ponder.server.access import check_users
+from ponder.server.address import published
+from ponder.server.app import App
+from ponder.server.connection import Connection
+
+_KEEP_CONNECTION_SECONDS = 75  # longer than the idle limit of the usual load balancers and SDKs
+_LAST_WORDS_SECONDS = 2  # for the errors of the calls that outlasted the grace
+
+
+class Server:
+    """`publish` leaves the address in PONDER_HOME, for other commands to find."""
+
+    def __init__(
+        self,
+        config_path: Path | None,
+        environ: Mapping[str, str],
+        host: str = "127.0.0.1",
+        port: int = 0,
+        publish: bool = True,
+    ) -> None:
+        self.runtime = Runtime(config_path, environ, lambda config: check_users(config, environ, host))
+        self.started = threading.Event()
+        self.on_started: Callable[[], None] = lambda: None
+        self.url = ""
+        self._host, self._port, self._publish = host, port, publish
+        self._stops = 0
+
+    def stop(self) -> None:
+        """From any thread. A second call ends the running calls at once."""
+        self._stops += 1
+
+    async def run(self) -> None:
+        with _listening(self._host, self._port) as listener:
+            async with self.runtime as runtime:
+                self.url = _url(listener)
+                runtime.addresses.append(self.url)
+                app = App(runtime)
+                web = _Web(app, self._on_listening)
+                with published(runtime.home, self.url, app.instance) if self._publish else nullcontext():
+                    supervising = asyncio.create_task(self._supervise(web))
+                    try:
+                        await web.serve([listener])
+                    finally:
+                        supervising.cancel()
+
+    def _on_listening(self) -> None:
+        self.on_started()
+        self.started.set()
+
+    async def _supervise(self, web: uvicorn.Server) -> None:
+        await self._stopped(1)
+        web.should_exit = True
+        self.runtime.stopping.set()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._stopped(2), self.runtime.config.timeouts.shutdown)
+        self.runtime.driver.stop()
+        await asyncio.sleep(_LAST_WORDS_SECONDS)
+        for connection in list(web.server_state.connections):
+            connection.transport.abort()
+        web.force_exit = True
+
+    async def _stopped(self, times: int) -> None:
+        # Polled, since `stop` may come from a signal or another thread, and before the loop exists.
+        while self._stops < times:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+
+def serve(server: Server) -> None:
+    """Runs a server as the whole process."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: server.stop())
+    # What the start has loaded lives for good, and each call's objects die by their counts.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    if sys.platform == "win32":
+        asyncio.run(server.run())
+        return
+    import resource
+
+    import uvloop
+
+    with suppress(OSError, ValueError):
+        # A stream takes two files, and the usual soft limit is 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 10_240 if hard < 0 else min(hard, 2**20)), hard))
+    uvloop.run(server.run())
+
+
+class _Web(uvicorn.Server):
+    def __init__(self, app: App, on_listening: Callable[[], None]) -> None:
+        settings = uvicorn.Config(
+            app,
+            http=Connection,
+            interface="asgi3",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="error",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_CONNECTION_SECONDS,
+        )
+        super().__init__(settings)
+        self._on_listening = on_listening
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._on_listening()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the signals are the process's, and `serve` takes them
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else "no such address"
+        raise InvalidArgument(
+            f"Cannot listen on {quoted(host)}, port {port}: {cause}. Change --host or --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

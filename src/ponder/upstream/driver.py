@@ -1,0 +1,187 @@
+"""Drives a call over HTTP."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache, partial
+
+import aiohttp
+from msgspec.structs import replace
+from yarl import URL
+
+from ponder.call.call import Call
+from ponder.call.draft import Draft
+from ponder.config.schema import Timeouts
+from ponder.core.error_bodies import read_failure
+from ponder.core.errors import ConfigError, Failure, UpstreamError, broken_reply
+from ponder.core.target import Provider
+from ponder.upstream.credentials import Credentials
+from ponder.upstream.watchdog import Watchdog
+
+Write = Callable[[bytes], Awaitable[None]]
+
+LARGEST_REPLY = 128 * 2**20
+_LARGEST_ERROR = 2**20
+_SHUTTING_DOWN = Failure(503, "ponder is shutting down. Try again when it is back.", "unavailable")
+
+
+def http_session() -> aiohttp.ClientSession:
+    """A provider's cookie would pass from one user's call to another's."""
+    connector = aiohttp.TCPConnector(limit=0, ttl_dns_cache=60)
+    headers = {"user-agent": "ponder"}
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar(), headers=headers)
+
+
+class Driver:
+    def __init__(
+        self, http: aiohttp.ClientSession, credentials: Credentials, proxy: Callable[[str], str | None]
+    ) -> None:
+        self._http, self._credentials, self._proxy = http, credentials, proxy
+        self._running: set[Watchdog] = set()
+        self._stopped = False
+
+    async def run(self, call: Call, timeouts: Timeouts, write: Write) -> None:
+        """Until the reply is over. A failure is raised as a PonderError, with no key in it."""
+        beats = call.job.stream and call.job.client is not None
+        watch = Watchdog(timeouts, partial(_beat, call, write) if beats else None)
+        self._running.add(watch)
+        try:
+            while not call.over:
+                if failure := await self._failure_of_attempt(call, timeouts, watch, write):
+                    if self._stopped:
+                        raise UpstreamError(failure)
+                    call.recover(self._scrubbed(failure))
+        finally:
+            watch.close()
+            self._running.discard(watch)
+
+    async def post(self, draft: Draft, url: str, body: bytes, seconds: float) -> bytes | None:
+        """A side request to a draft's provider. None unless it is answered with a 200."""
+        try:
+            async with asyncio.timeout(seconds), await self._send(draft, url, body, seconds) as response:
+                return await response.read() if response.status == 200 else None
+        except (aiohttp.ClientError, OSError):
+            return None
+
+    def stop(self) -> None:
+        """Ends every running call as an error."""
+        self._stopped = True
+        for watch in self._running:
+            watch.end(_SHUTTING_DOWN)
+
+    async def _failure_of_attempt(
+        self, call: Call, timeouts: Timeouts, watch: Watchdog, write: Write
+    ) -> Failure | None:
+        draft, answered = call.draft, False
+        provider = draft.target.provider
+        if provider.base_url is None:
+            raise _no_address(provider)
+        try:
+            watch.heard, watch.stage = asyncio.get_running_loop().time(), "first_byte"
+            response = await self._send(draft, draft.url, call.request(), timeouts.connect)
+            if response.status == 401 and self._credentials.expire(provider, response.request_info.headers):
+                response.close()
+                response = await self._send(draft, draft.url, call.request(), timeouts.connect)
+            answered = True
+            try:
+                call.reply_headers = response.headers
+                await _read(response, call, watch, write)
+            finally:
+                response.release()  # closes the connection, unless the whole reply has arrived
+        except UpstreamError as error:
+            return error.failure
+        except asyncio.CancelledError:
+            if failure := watch.excuse():
+                return replace(failure, message=f"{provider.name}: {failure.message}")
+            raise
+        except (aiohttp.ClientError, OSError) as error:
+            return _network_failure(error, provider, timeouts, answered)
+        return None
+
+    async def _send(self, draft: Draft, url: str, body: bytes, connect: float) -> aiohttp.ClientResponse:
+        headers = draft.headers | await self._credentials.headers(draft.target.provider, url, body)
+        # A redirect would carry the key to another address.
+        return await self._http.post(
+            _parsed(url),
+            data=body,
+            headers=headers,
+            allow_redirects=False,
+            timeout=_limit(connect),
+            proxy=self._proxy(url),
+        )
+
+    def _scrubbed(self, failure: Failure) -> Failure:
+        scrub = self._credentials.scrub
+        body = scrub(failure.body.decode("latin-1")).encode("latin-1")
+        return replace(failure, message=scrub(failure.message), code=failure.code and scrub(failure.code), body=body)
+
+
+async def _read(response: aiohttp.ClientResponse, call: Call, watch: Watchdog, write: Write) -> None:
+    if response.status != 200:
+        raise UpstreamError(_refusal(response.status, response.headers, await _whole(response, watch, _LARGEST_ERROR)))
+    if not call.draft.stream or response.headers.get("content-type", "").startswith("application/json"):
+        data = await _whole(response, watch, LARGEST_REPLY)
+        if len(data) > LARGEST_REPLY:
+            raise broken_reply(f"The provider's reply is larger than {LARGEST_REPLY // 2**20} MiB.")
+        call.whole(data)
+        return
+    read, now = response.content.readany, asyncio.get_running_loop().time
+    while chunk := await read():
+        call.feed(chunk)
+        if data := call.take():
+            watch.stage = "writing"
+            await write(data)
+            watch.spoke = now()
+        watch.heard, watch.stage = now(), "idle"
+        if call.done:
+            break
+    call.end()
+
+
+async def _whole(response: aiohttp.ClientResponse, watch: Watchdog, limit: int) -> bytes:
+    """Stops reading just past `limit`."""
+    content, chunks, size = response.content, [], 0
+    while size <= limit and not content.at_eof():
+        chunks.append(chunk := await content.readany())
+        size += len(chunk)
+        watch.heard, watch.stage = asyncio.get_running_loop().time(), "idle"
+    return b"".join(chunks)
+
+
+async def _beat(call: Call, write: Write) -> None:
+    if data := call.keep_alive():
+        await write(data)
+
+
+def _refusal(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+    if status < 400:
+        text = f"The provider answered {status}, and ponder follows no redirect. Check the provider's base_url."
+        return Failure(502, text, "broken_reply")
+    return replace(read_failure(body, status), retry_after=headers.get("retry-after"))
+
+
+def _network_failure(error: Exception, provider: Provider, timeouts: Timeouts, answered: bool) -> Failure:
+    where = f"{provider.name} at {provider.base_url}"
+    if isinstance(error, TimeoutError):
+        text = f"{where} took no connection in {timeouts.connect:g} s. Check base_url, or raise timeouts.connect."
+        return Failure(504, text, "timeout")
+    if isinstance(error, aiohttp.ClientConnectorError) and not answered:
+        cause = (
+            "nothing listens there" if isinstance(error.os_error, ConnectionRefusedError) else error.strerror or error
+        )
+        return Failure(502, f"Cannot reach {where}: {cause}. Start it, or correct its base_url.", "unreachable")
+    return Failure(502, f"{where} broke off its reply ({type(error).__name__}). Try again.", "broken_reply")
+
+
+def _no_address(provider: Provider) -> ConfigError:
+    key = "project" if provider.auth == "vertex" else "base_url"
+    return ConfigError(f"{provider.name} has no address. Set providers.{provider.name}.{key} in the config.")
+
+
+@lru_cache(maxsize=256)
+def _parsed(url: str) -> URL:
+    return URL(url, encoded=True)
+
+
+@lru_cache(maxsize=8)
+def _limit(connect: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, sock_connect=connect)
