@@ -74,6 +74,7 @@ class Metrics:
 
         by_level, totals = ["model", "level"], self._totals.items()
         kinds = ("input", "output", "thinking")
+        tokens: dict[tuple[str, ...], float]
         tokens = {(*key, kind): getattr(each, kind) for key, each in totals for kind in kinds}
         yield counter("ponder_calls", "Finished calls.", [*by_level, "source", "outcome"], {**self._calls})
         yield counter("ponder_repairs", "Refusals that were repaired.", ["model", "repair"], {**self._repairs})

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ponder.core.errors import PonderError, quoted
 from ponder.runtime.runtime import Runtime
-from ponder.server.api import layers, models, receipts, system, thinking
+from ponder.server.api import layers, lessons, models, receipts, system, thinking
 from ponder.server.api.route import Endpoint, json_reply
 
 ENDPOINTS = [
@@ -19,6 +19,7 @@ ENDPOINTS = [
     *layers.routes,
     *thinking.routes,
     *models.routes,
+    *lessons.routes,
     *receipts.routes,
 ]
 
