@@ -14,9 +14,11 @@ class _PlainFormatter(logging.Formatter):
 
 
 @contextmanager
-def show_log(level: int, layout: str = "%(message)s") -> Iterator[None]:
+def show_log(level: int, layout: str = "%(message)s", without: str | None = None) -> Iterator[None]:
+    """`without` names an event to leave out."""
     log, handler = logging.getLogger("ponder"), logging.StreamHandler()
     handler.setFormatter(_PlainFormatter(layout, "%Y-%m-%d %H:%M:%S"))
+    handler.addFilter(lambda record: without is None or not str(record.msg).startswith(without))
     before = log.level
     log.setLevel(level)
     log.addHandler(handler)

@@ -1,0 +1,32 @@
+"""For the commands that need no server: a runtime of their own, and the user that they act as."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ponder.cli.logs import show_log
+from ponder.config.schema import LOCAL_USER
+from ponder.runtime.runtime import Runtime
+from ponder.server.access import Access
+
+T = TypeVar("T")
+
+
+def with_runtime(config: Path | None, work: Callable[[Runtime], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with Runtime(config, os.environ) as runtime:
+            return await work(runtime)
+
+    # A repair is logged as a warning, and the receipt already shows it.
+    with show_log(logging.WARNING, without="engine.reasoning_effort_rejected"):
+        return asyncio.run(run())
+
+
+def acting_user(runtime: Runtime) -> str:
+    """The user whose key is in PONDER_KEY, where the config has users."""
+    if not (key := runtime.environ.get("PONDER_KEY", "").strip()):
+        return LOCAL_USER
+    return Access(runtime.config, runtime.environ).caller({"x-api-key": key}).name

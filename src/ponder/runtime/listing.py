@@ -1,0 +1,41 @@
+"""The models that can be called."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+
+from ponder.core.errors import InvalidArgument, NotFound
+from ponder.core.target import Provider, Target
+from ponder.routing.router import Router
+from ponder.runtime.runtime import Runtime
+
+
+async def usable_targets(runtime: Runtime, seconds: float) -> list[Target]:
+    """Those of every provider that has its key. A server gets `seconds` to list and to describe its own."""
+    router = runtime.router
+    found = await asyncio.gather(*(_of(runtime, each, seconds) for each in router.providers() if router.has_key(each)))
+    return [target for targets in found for target in targets]
+
+
+def catalog_targets(router: Router) -> list[Target]:
+    """Those of the config and of the whole catalog, with a key or without."""
+    usual = filter(None, map(router.catalog.provider, router.catalog.types()))
+    names = dict.fromkeys((*router.config.providers, *(each.type for each in usual if not each.engine)))
+    providers = map(router.provider, names)
+    return [target for each in providers for target in _named(router, each, router.models(each))]
+
+
+def _named(router: Router, provider: Provider, models: Iterable[str]) -> list[Target]:
+    targets = []
+    for model in dict.fromkeys(models):
+        # A server may list a name that is no model id, and that must not hide the others.
+        with suppress(InvalidArgument, NotFound):
+            targets.append(router.target(f"{provider.name}/{model}"))
+    return targets
+
+
+async def _of(runtime: Runtime, provider: Provider, seconds: float) -> list[Target]:
+    served = await runtime.discovery.listed(provider, seconds)
+    undescribed = _named(runtime.router, provider, served)
+    await asyncio.gather(*(runtime.discovery.learn(each, seconds) for each in undescribed))
+    return _named(runtime.router, provider, [*runtime.router.models(provider), *served])
