@@ -25,6 +25,7 @@ _SIGNATURES = {
     "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
     "application/pdf": re.compile(rb"%PDF-"),
 }
+MEDIA_TYPES = (*_SIGNATURES, PLAIN_TEXT)
 _BINARY = re.compile(r"[\x00-\x06\x0e-\x19]")
 
 

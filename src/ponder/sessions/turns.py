@@ -69,6 +69,9 @@ class Turns:
             session = await self._rows.get(address)
         return asked.running is not None
 
+    def runs_here(self, address: Address) -> bool:
+        return address in self._running
+
     async def stop_here(self, address: Address) -> bool:
         if address not in self._running:
             return False

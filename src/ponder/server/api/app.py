@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ponder.core.errors import PonderError, quoted
 from ponder.runtime.runtime import Runtime
-from ponder.server.api import layers, lessons, models, receipts, system, thinking
+from ponder.server.api import layers, lessons, models, receipts, sessions, sessions_turns, system, thinking
 from ponder.server.api.route import Endpoint, json_reply
 
 ENDPOINTS = [
@@ -21,6 +21,8 @@ ENDPOINTS = [
     *models.routes,
     *lessons.routes,
     *receipts.routes,
+    *sessions.routes,
+    *sessions_turns.routes,
 ]
 
 

@@ -97,7 +97,10 @@ def _responses(endpoint: Endpoint, schemas: dict[Any, JsonObject]) -> JsonObject
         responses["204"] = {"description": "Done."}
     if endpoint.media:
         responses["200"] = {"description": "Success.", "content": {media: {} for media in endpoint.media}}
-    if results := [schemas[kind] for kind in _json_results(endpoint)]:
-        reply = responses.setdefault(str(endpoint.status), {"description": "Success.", "content": {}})
+    by_status: dict[int, list[JsonObject]] = {}
+    for kind in _json_results(endpoint):
+        by_status.setdefault(endpoint.statuses.get(kind, endpoint.status), []).append(schemas[kind])
+    for status, results in by_status.items():
+        reply = responses.setdefault(str(status), {"description": "Success.", "content": {}})
         reply["content"][JSON] = {"schema": results[0] if len(results) == 1 else {"anyOf": results}}
     return responses

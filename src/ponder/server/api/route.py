@@ -8,7 +8,7 @@
 """
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, get_type_hints
 from urllib.parse import unquote
@@ -67,6 +67,7 @@ class Endpoint:
     admin: bool = False
     public: bool = False  # for the document: `server.app` decides which paths need no key
     status: int = 200  # of a JSON reply
+    statuses: dict[type, int] = field(default_factory=dict)  # for the results whose status is another
     media: tuple[str, ...] = ()  # what a returned `Response` holds
     most_bytes: int = MOST_BODY_BYTES
     documented: bool = True
@@ -87,7 +88,8 @@ class Endpoint:
         result = await self.handler(call, **arguments)
         if isinstance(result, Response):
             return result
-        return Response(status_code=204) if result is None else json_reply(result, self.status)
+        status = self.statuses.get(type(result), self.status)
+        return Response(status_code=204) if result is None else json_reply(result, status)
 
 
 class Routes(list[Endpoint]):

@@ -12,7 +12,7 @@ EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE = b": keep-alive\n\n"
 
 
-def event(name: str, data: object, id: int | None = None) -> bytes:
+def event(name: str, data: object, id: object = None) -> bytes:
     head = f"event: {name}\n" if id is None else f"id: {id}\nevent: {name}\n"
     return b"%bdata: %b\n\n" % (head.encode(), dumps(data))
 

@@ -1,0 +1,130 @@
+"""Sessions: making, listing, reading, changing, exporting and deleting them."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+from starlette.responses import Response
+
+from ponder.core.errors import NotFound, quoted
+from ponder.server.api.route import JSON, Call, Routes
+from ponder.sessions.attachments import MEDIA_TYPES
+from ponder.sessions.export import markdown
+from ponder.sessions.feed import Cursor, cursor_after
+from ponder.sessions.service import NewSession, SessionChange, Sessions
+from ponder.sessions.session_view import SessionSummary, SessionView, session_view, summary_of
+from ponder.sessions.views import MessageView, message_view
+from ponder.store.sessions import checked_id
+from ponder.store.sessions_records import Address, Session, Shown
+from ponder.wire.jsontext import dumps
+
+_MARKDOWN = "text/markdown"
+_LAST_POSITION = 2**31 - 2
+Position = Annotated[int, Meta(ge=0, le=_LAST_POSITION)]
+
+routes = Routes()
+
+
+class SessionsQuery(Struct, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
+    before: float | None = None
+    used: bool = False
+
+
+class MessagesQuery(Struct, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=_LAST_POSITION)] | None = None
+    before: Position | None = None
+
+
+class ExportQuery(Struct, frozen=True):
+    format: Literal["markdown", "json"] = "markdown"
+
+
+class SessionPage(Struct, frozen=True):
+    sessions: list[SessionSummary]
+    more: bool
+
+
+class OpenSession(SessionView, frozen=True, kw_only=True):
+    """Follow the session's events from `cursor`."""
+
+    messages: list[MessageView]
+    cursor: str
+
+
+class DeletedSession(Struct, frozen=True):
+    deleted: str
+
+
+def address_of(call: Call, id: str) -> Address:
+    return Address(call.user, checked_id(id, "session"))
+
+
+@routes.post("/api/sessions", status=201)
+async def create_session(call: Call, body: NewSession) -> OpenSession:
+    """Makes a session."""
+    return await _opened(call, await call.shared(Sessions).create(call.user, body), [])
+
+
+@routes.get("/api/sessions")
+async def list_sessions(call: Call, query: SessionsQuery) -> SessionPage:
+    """Your sessions, latest first."""
+    found = await call.shared(Sessions).page(call.user, query.limit + 1, query.before, query.used)
+    return SessionPage([summary_of(session) for session in found[: query.limit]], more=len(found) > query.limit)
+
+
+@routes.get("/api/sessions/{id}")
+async def read_session(call: Call, id: str, query: MessagesQuery) -> OpenSession:
+    """A session, with the last `limit` messages before the position `before`."""
+    return await _opened(call, *await call.shared(Sessions).open(address_of(call, id), query.limit, query.before))
+
+
+@routes.patch("/api/sessions/{id}")
+async def change_session(call: Call, id: str, body: SessionChange) -> SessionView:
+    """Renames a session, changes its agent, or shows or hides its thinking."""
+    return await session_view(call.runtime, await call.shared(Sessions).change(address_of(call, id), body))
+
+
+@routes.delete("/api/sessions/{id}")
+async def delete_session(call: Call, id: str) -> DeletedSession:
+    """Deletes a session, stops its turn and clears its layer. Its receipts stay."""
+    await call.shared(Sessions).delete(address_of(call, id))
+    return DeletedSession(id)
+
+
+@routes.get("/api/sessions/{id}/export", media=(_MARKDOWN, JSON))
+async def export_session(call: Call, id: str, query: ExportQuery) -> Response:
+    """A session as a file, with its thinking and its receipts."""
+    session, shown = await call.shared(Sessions).open(address_of(call, id))
+    messages = [message_view(message) for message in shown]
+    if query.format == "json":
+        return _file(dumps({**asdict(summary_of(session)), "messages": messages}), JSON, f"{id}.json")
+    return _file(markdown(session, messages).encode(), _MARKDOWN, f"{id}.md")
+
+
+@routes.get("/api/sessions/{id}/messages/{position}/attachments/{index}", media=MEDIA_TYPES)
+async def read_attachment(call: Call, id: str, position: str, index: str) -> Response:
+    """A file that was attached to a message."""
+    if not all(number.isascii() and number.isdigit() and len(number) < 10 for number in (position, index)):
+        raise NotFound(f"There is no attachment {quoted(index)} of a message {quoted(position)}. Both are numbers.")
+    attachment, content = await call.shared(Sessions).attachment(address_of(call, id), int(position), int(index))
+    return _file(content, attachment.media_type, attachment.name)
+
+
+async def _opened(call: Call, session: Session, shown: list[Shown]) -> OpenSession:
+    ends_the_session = shown and shown[-1].position >= session.message_count - 1
+    cursor = cursor_after(shown[-1]) if ends_the_session else Cursor(session.revision)
+    messages = [message_view(message) for message in shown]
+    return OpenSession(**asdict(await session_view(call.runtime, session)), messages=messages, cursor=str(cursor))
+
+
+def _file(content: bytes, media_type: str, name: str) -> Response:
+    # Whatever the file holds, a browser must not run it as a page of this site.
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "content-security-policy": "sandbox",
+        "x-content-type-options": "nosniff",
+        "cache-control": "no-store",
+    }
+    return Response(content, headers=headers, media_type=media_type)
