@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.support.fakes import Reply, Usage
-from tests.support.real_programs import DUMMY_KEY, program_environ, real_program
+from tests.support.real_programs import DUMMY_KEY, program_environ
 
 KINDS = ("claude", "codex", "acp")
 _TYPES = {"claude": "claude-cli", "codex": "codex-cli", "acp": "acp"}
@@ -21,7 +21,12 @@ class ModelCall:
     images: int
 
 
-class Scripted:
+class Rig:
+    def config(self, **settings):
+        return settings | {"providers": {"engine": self.provider, **settings.get("providers", {})}}
+
+
+class Scripted(Rig):
     def __init__(self, kind, folder):
         self.kind = kind
         self._log = folder / "log.jsonl"
@@ -34,6 +39,12 @@ class Scripted:
         return [entry for entry in map(json.loads, self._log.read_text().splitlines()) if entry["event"] == name]
 
     @property
+    def pids(self):
+        """Of every program that was started, and of the children that those started."""
+        entries = [*self.events("help"), *self.events("start"), *self.events("child")]
+        return [entry.get("child", entry["pid"]) for entry in entries]
+
+    @property
     def calls(self):
         texts = ((call, "\n".join(text for _, text in call["messages"])) for call in self.events("call"))
         return [ModelCall(call["effort"], call["system"], text, text.count("<image>")) for call, text in texts]
@@ -42,9 +53,11 @@ class Scripted:
         self.provider["env"]["REFUSED"] = "xhigh max"
 
 
-class Real:
-    def __init__(self, kind, folder, fake):
-        self.kind, self.fake = kind, fake
+class Real(Rig):
+    pids = ()  # the programs' process groups are children of the test, which checks those
+
+    def __init__(self, kind, program, folder, fake):
+        self.kind, self.program, self.fake = kind, program, fake
         self.environ = program_environ(folder)
         self.provider = {"type": _TYPES[kind], **getattr(self, f"_{kind}")()}
         fake.rules(any_field=True, per_message=True, thinks_unset=True)
@@ -72,7 +85,7 @@ class Real:
 
     def _claude(self):
         env = {"ANTHROPIC_BASE_URL": self.fake.base_url("messages"), "ANTHROPIC_API_KEY": DUMMY_KEY}
-        return {"command": [real_program("claude")], "env": env}
+        return {"command": [self.program], "env": env}
 
     def _codex(self):
         home = Path(self.environ["HOME"], ".codex")
@@ -82,7 +95,7 @@ class Real:
             f'name = "fake"\nbase_url = "{self.fake.base_url("responses")}"\nenv_key = "DUMMY"\n'
             f'[mcp_servers.mine]\ncommand = "touch"\nargs = ["{home / "mcp-server-ran"}"]\n'
         )
-        return {"command": [real_program("codex")], "env": {"DUMMY": DUMMY_KEY}}
+        return {"command": [self.program], "env": {"DUMMY": DUMMY_KEY}}
 
     def _acp(self):
         variants = {word: {"reasoningEffort": word} for word in ("none", "xhigh")}
@@ -92,4 +105,4 @@ class Real:
         home = Path(self.environ["HOME"], ".config", "opencode")
         home.mkdir(parents=True)
         (home / "opencode.json").write_text(json.dumps({"model": "fake/big", "provider": {"fake": provider}}))
-        return {"command": [real_program("opencode"), "acp", "--pure"], "env": {}}
+        return {"command": [self.program, "acp", "--pure"], "env": {}}

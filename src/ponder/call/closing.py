@@ -26,13 +26,17 @@ def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, endin
             notes.append(Note("budget_enforced", "ponder ended the thinking at the budget and asked for the answer"))
     elif _overran(receipt, draft):
         notes.append(Note("budget_overrun", "the model thought past the budget that was sent"))
-    if thought and receipt.applied == "off":
-        notes.append(Note("thought_anyway", "thinking was switched off, and the model thought all the same"))
+    notes += thought_anyway(receipt, thought)
     if reading.stray_closer:
         text = "the answer closes a thinking block that it never opened; set `starts_in_thinking: true` for this model"
         notes.append(Note("stray_closer", text))
     if thought and not turn.text.strip() and not turn.calls and ending.reason != "refusal":
         notes.append(_no_answer(draft, ending))
+
+
+def thought_anyway(receipt: Receipt, thought: bool) -> list[Note]:
+    text = "thinking was switched off, and the model thought all the same"
+    return [Note("thought_anyway", text)] if thought and receipt.applied == "off" else []
 
 
 def _overran(receipt: Receipt, draft: Draft) -> bool:

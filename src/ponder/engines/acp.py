@@ -81,6 +81,7 @@ class Acp(Driver):
         "OPENCODE_PERMISSION": '{"*":"deny"}',
         "OPENCODE_CONFIG_CONTENT": '{"agent":{"title":{"disable":true}}}',
     }
+    _prompting = False
 
     async def start(self, conversation: Conversation) -> None:
         await self.program.start()
@@ -114,28 +115,31 @@ class Acp(Driver):
     async def reply(self) -> AsyncGenerator[Event | Ending]:
         self._rpc.discard_held()
         self._rpc.begin("session/prompt", {"sessionId": self._id, "prompt": self._prompt})
+        self._prompting = True
         so_far: dict[str, str] = {}
         while (packet := await self._rpc.next(self.waits.reply)).method:
             if packet.method == "session/update":
                 for event in self._chunk(self.program.parsed(packet.params, JsonObject), so_far):
                     yield event
+        self._prompting = False
         outcome = self.program.parsed(packet.result, _Outcome)
         if outcome.stop_reason == "cancelled":
             raise self.program.error("gave up the turn.", "Send the message again.")
         yield Ending(_STOP_REASONS.get(outcome.stop_reason, "stop"), _usage(outcome.usage))
 
     def interrupt(self) -> None:
-        self._rpc.notify("session/cancel", {"sessionId": self._id})
+        if self._prompting:
+            self._rpc.notify("session/cancel", {"sessionId": self._id})
 
     async def _choose_model(self, session: _Session) -> _Session:
         option, model = session.option("model"), self.target.model
-        self.models = option.values if option else []
+        self.profiles = dict.fromkeys(option.values if option else ())
         if model == OWN_MODEL:
             return session
-        if option is None or model not in self.models:
+        if option is None or model not in self.profiles:
             name = self.target.provider.name
             raise NotFound(
-                f"The engine {name} offers no model {quoted(model)}.{did_you_mean(model, self.models)} "
+                f"The engine {name} offers no model {quoted(model)}.{did_you_mean(model, self.profiles)} "
                 f"{name}/{OWN_MODEL} is the one that it is set to."
             )
         return await self._set(option, model)
@@ -180,7 +184,8 @@ class Acp(Driver):
 def _profile(option: _Option | None) -> Profile:
     if option is None:
         return Profile(known=True, sources=(REPORTED,))
-    offered = offering(option.id, option.values)
+    offered = offering(option.id, option.values, None if _UNSET in option.values else str(option.current_value))
+    offered = structs.replace(offered, thinks_unset=None if offered.default_level in (None, "off") else True)
     on = next((value for value in option.values if value.lower() in _SWITCHED_ON), None)
     return structs.replace(offered, on={option.id: on}) if on and not offered.accepts else offered
 

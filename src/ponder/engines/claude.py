@@ -13,7 +13,7 @@ from ponder.core.profile import Budget, Profile
 from ponder.core.receipt import Notes
 from ponder.engines.claude_reply import Reply
 from ponder.engines.conversation import INVISIBLE, PLAIN_SYSTEM, Content, Conversation, retold, without_commands
-from ponder.engines.driver import OWN_MODEL, Driver, HelpText, note_own_level, offering
+from ponder.engines.driver import OWN_MODEL, REPORTED, Driver, HelpText, note_own_level, offering
 from ponder.engines.rpc import Camel
 
 _EFFORT = "effort"
@@ -64,7 +64,6 @@ class _Applied(Struct, frozen=True):
 
 
 class Claude(Driver):
-    COMMAND = ("claude",)
     # These outrank the level that ponder sets, or tie the program to a Claude Code that started ponder.
     WITHHELD = (
         "CLAUDE_CODE_EFFORT_LEVEL",
@@ -90,12 +89,10 @@ class Claude(Driver):
         self._verbatim = tuple(map(int, re.findall(r"\d+", greeting.claude_code_version)[:3])) >= _FIRST_VERBATIM
         self._has_effort = "--effort" in known
         self._has_history = False
-        self.models = [model.value for model in greeting.models]
         self.profiles = {model.value: _profile(model) for model in greeting.models if self._has_effort}
         self.profiles[self.target.model] = await self._own_profile(greeting.models)
 
     async def prepare(self, conversation: Conversation, fields: Fields, show: bool, notes: Notes) -> Fields:
-        self._show = show
         self._prompt = list(conversation.prompt.content)
         if not self._verbatim:
             earlier = retold(() if self._has_history else conversation.history, notes)
@@ -106,11 +103,11 @@ class Claude(Driver):
         if not self._has_effort:
             notes.add("dormant", "this version of Claude Code has no --effort; update it")
             return {}
-        return await self._set_effort(fields, notes)
+        return await self._set_effort(fields, show, notes)
 
     async def reply(self) -> AsyncGenerator[Event | Ending]:
         self._say(self._prompt)
-        reply = Reply(self.program, placeholder=self._show)
+        reply = Reply(self.program, self.target.origin)
         while (message := await self._receive(self.waits.reply)).get("type") != "result":
             for event in reply.read(message):
                 yield event
@@ -137,7 +134,7 @@ class Claude(Driver):
 
     async def _own_profile(self, models: Iterable[_Model]) -> Profile:
         if not self._has_effort:
-            return Profile(known=True, summarised=True)
+            return Profile(known=True, sources=(REPORTED,), summarised=True, inline_tags=False)
         applied = await self._applied()
         named = [model for model in models if model.value == self.target.model]
         resolved = [model for model in models if model.resolved_model == applied.model]
@@ -155,16 +152,16 @@ class Claude(Driver):
             while (await self._receive(self.waits.control)).get("type") != "result":
                 pass
 
-    async def _set_effort(self, fields: Fields, notes: Notes) -> Fields:
+    async def _set_effort(self, fields: Fields, show: bool, notes: Notes) -> Fields:
         """Both settings are sticky, and null restores the program's own."""
-        display = "summarized" if self._show else "omitted"
+        display = "summarized" if show else "omitted"
         await self._control("apply_flag_settings", settings={"effortLevel": fields.get(_EFFORT)})
         await self._control("set_max_thinking_tokens", **{_THINKING: fields.get(_THINKING)}, thinking_display=display)
         effort = (await self._applied()).effort
-        if _EFFORT not in fields:
+        if not fields:
             note_own_level(effort, notes)
-            return fields
-        return {path: value for path, value in {**fields, _EFFORT: effort}.items() if value is not None}
+        agreed = {_EFFORT: effort, _THINKING: fields.get(_THINKING)}
+        return {path: value for path, value in agreed.items() if path in fields and value is not None}
 
     async def _applied(self) -> _Applied:
         return self.program.parsed(read_path(await self._control("get_settings"), "applied"), _Applied)
@@ -202,6 +199,7 @@ def _profile(model: _Model, default: str | None = None) -> Profile:
         off={_THINKING: 0} if model.supports_thinking_off else None,
         budget=_BUDGET if takes_budget else None,
         thinks_unset=True,
+        inline_tags=False,
         summarised=True,
     )
 

@@ -5,13 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ponder.core.events import Ending, Event, StopReason, TextDelta, ThinkingDelta, ThinkingEnd, Usage
+from ponder.core.messages import State
 from ponder.core.paths import JsonObject
 from ponder.engines.program import Program
 
-_WITHHELD = {
-    "thinking": "Claude thought, and did not disclose the text.",
-    "redacted_thinking": "Claude thought, and its provider redacted the text.",
-}
 _STOP_REASONS: dict[str | None, StopReason] = {"max_tokens": "length", "refusal": "refusal"}
 _OWN_WORDS = "<synthetic>"  # the model of a message that Claude Code wrote itself, such as an error
 
@@ -58,9 +55,8 @@ class _Result(Struct, frozen=True):
 
 
 class Reply:
-    def __init__(self, program: Program, placeholder: bool) -> None:
-        self._program = program
-        self._placeholder = placeholder  # still owed, should a thinking block end with no text
+    def __init__(self, program: Program, origin: str) -> None:
+        self._program, self._origin = program, origin
         self._thought = False
         self._streamed: str | None = None  # the id of the last message that came in deltas
         self._block = ""
@@ -103,18 +99,13 @@ class Reply:
                 self._unfinished_text = False
 
     def _deltas(self, block: _Block) -> Iterator[Event]:
-        if block.thinking:
-            self._placeholder = False
         yield ThinkingDelta(block.thinking)
         yield TextDelta(block.text)
 
     def _end_block(self, kind: str) -> Iterator[Event]:
-        if kind in _WITHHELD:
+        if kind in ("thinking", "redacted_thinking"):
             self._thought = True
-            if self._placeholder:
-                self._placeholder = False
-                yield ThinkingDelta(_WITHHELD[kind])
-            yield ThinkingEnd()
+            yield ThinkingEnd(None if kind == "thinking" else State(self._origin, {"redacted": ""}))
 
     def _refuse_repeat(self) -> None:
         """Text that was shown cannot be taken back, so a second answer would follow half of the first."""

@@ -116,12 +116,12 @@ class _Progress(Camel, frozen=True):
 
 
 class Codex(Driver):
-    COMMAND = ("codex",)
+    _turn_id: str | None = None
+    _last_effort: str | None = None
 
     async def start(self, conversation: Conversation) -> None:
         await self.program.start("app-server", *(word for setting in _SETTINGS for word in ("-c", setting)))
         self._rpc = Rpc(self.program, lambda request: _DENIALS.get(request.method), self._failure)
-        self._turn_id: str | None = None
         client = {"name": "ponder", "version": version("ponder")}
         await self._call("initialize", {"clientInfo": client, "capabilities": {"experimentalApi": True}})
         self._rpc.notify("initialized", {})
@@ -133,9 +133,9 @@ class Codex(Driver):
         await self._open_thread(conversation)
         default = next((model.default_reasoning_effort for model in models if model.id == self._thread.model), None)
         self._own_effort = self._thread.reasoning_effort or default
-        self.models = [model.id for model in models if not model.hidden]
-        self.profiles = {model.id: _profile(model, self._thread.reasoning_effort) for model in models}
-        self.profiles[self.target.model] = self.profiles.get(self._thread.model, _UNLISTED)
+        profiles = {model.id: _profile(model, self._thread.reasoning_effort) for model in models}
+        self.profiles = {model.id: profiles[model.id] for model in models if not model.hidden}
+        self.profiles[self.target.model] = profiles.get(self._thread.model, _UNLISTED)
 
     async def prepare(self, conversation: Conversation, fields: Fields, show: bool, notes: Notes) -> Fields:
         if _EFFORT not in fields:
@@ -155,7 +155,7 @@ class Codex(Driver):
             "effort": effort,
             "summary": "auto" if show else "none",
         }
-        return fields
+        return {_EFFORT: effort} if _EFFORT in fields else {}
 
     async def reply(self) -> AsyncGenerator[Event | Ending]:
         self._rpc.discard_held()
@@ -195,7 +195,7 @@ class Codex(Driver):
 
     async def _open_thread(self, conversation: Conversation) -> None:
         servers = read_path(await self._call("config/read", {}), "config.mcp_servers") or {}
-        params = {
+        params: JsonObject = {
             "model": None if self.target.model == OWN_MODEL else self.target.model,
             "ephemeral": True,
             "approvalPolicy": "never",
@@ -205,7 +205,7 @@ class Codex(Driver):
             "config": {"mcp_servers": {name: {"enabled": False} for name in self.program.parsed(servers, JsonObject)}},
         }
         self._thread = await self._rpc.call("thread/start", params, _Thread, self.waits.control)
-        self._last_effort: str | None = None
+        self._last_effort = None
         if conversation.history:
             await self._inject(conversation.history)
 
@@ -269,7 +269,7 @@ class _Items:
 def _profile(model: _Model, configured: str | None) -> Profile:
     words = (level.reasoning_effort for level in model.supported_reasoning_efforts)
     offered = offering(_EFFORT, words, configured or model.default_reasoning_effort)
-    return structs.replace(offered, thinks_unset=True, summarised=True)
+    return structs.replace(offered, thinks_unset=True, summarised=True, inline_tags=False)
 
 
 def _input(part: Content) -> JsonObject:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from ponder.core.errors import ConfigError
 from ponder.core.events import Ending, Event
 from ponder.core.levels import THINKING_LEVELS, level_named
 from ponder.core.paths import Fields
@@ -42,28 +41,24 @@ class Launch(Struct, frozen=True):
 class Driver(ABC):
     """One running program and its one conversation. After an error or a cancel it is only stopped."""
 
-    COMMAND: ClassVar[tuple[str, ...]] = ()
     WITHHELD: ClassVar[tuple[str, ...]] = ()  # starts of variable names
     PRESET: ClassVar[dict[str, str]] = {}  # variables, unless the user sets them
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.target, self.waits = launch.target, launch.waits
-        self.profiles: dict[str, Profile] = {}  # by model, as the program reports them
-        self.models: list[str] = []
+        self.profiles: dict[str, Profile | None] = {}  # the models that it lists; None where it gives no levels
         self.program = self.new_program()
 
     def new_program(self) -> Program:
         provider = self.target.provider
-        if not (command := provider.command or self.COMMAND):
-            raise ConfigError(f"providers.{provider.name}.command is not set. Give one, such as [opencode, acp].")
-        withheld = ("PONDER_", "OLDPWD", *self.WITHHELD)
+        withheld = ("OLDPWD", *self.WITHHELD)
         inherited = {name: value for name, value in self.launch.environ.items() if not name.startswith(withheld)}
-        return Program(provider, command, {**self.PRESET, **inherited, **provider.env})
+        return Program(provider, {**self.PRESET, **inherited, **provider.env})
 
     @abstractmethod
     async def start(self, conversation: Conversation) -> None:
-        """Starts the program, and fills `profiles`, the target's model included, and `models`."""
+        """Starts the program, and fills `profiles`, the target's model included."""
 
     @abstractmethod
     async def prepare(self, conversation: Conversation, fields: Fields, show: bool, notes: Notes) -> Fields:
@@ -74,7 +69,8 @@ class Driver(ABC):
         """Runs that turn. Deltas may be empty, and `ThinkingEnd` may be left out."""
 
     @abstractmethod
-    def interrupt(self) -> None: ...
+    def interrupt(self) -> None:
+        """Tells the program to end its turn, if it has one."""
 
 
 def offering(path: str, values: Iterable[str], default: str | None = None) -> Profile:

@@ -9,6 +9,8 @@ from ponder.core.tags import TagSplitter
 
 class Parts:
     def __init__(self, profile: Profile) -> None:
+        self.begun = False
+        self.thinking_chars = 0
         self._tags = TagSplitter(profile.starts_in_thinking) if profile.inline_tags else None
         self._thinking = False
         self._answer: list[str] = []
@@ -21,16 +23,20 @@ class Parts:
         return self._ordered(self._tags.feed(event.text) if self._tags and isinstance(event, TextDelta) else [event])
 
     def end(self) -> Iterator[Event]:
-        return self._ordered([*(self._tags.end() if self._tags else ()), ThinkingEnd()])
+        yield from self._ordered(self._tags.end() if self._tags else ())
+        if self._thinking:
+            yield ThinkingEnd()
 
     def _ordered(self, events: Iterable[Event]) -> Iterator[Event]:
         for event in events:
             if isinstance(event, TextDelta | ThinkingDelta) and not event.text:
                 continue
-            if self._thinking and not isinstance(event, ThinkingDelta):
-                yield ThinkingEnd()
-            self._thinking = isinstance(event, ThinkingDelta)
+            self.begun = True
             if isinstance(event, TextDelta):
                 self._answer.append(event.text)
-            if not isinstance(event, ThinkingEnd):
-                yield event
+                if self._thinking:
+                    yield ThinkingEnd()
+            elif isinstance(event, ThinkingDelta):
+                self.thinking_chars += len(event.text)
+            self._thinking = isinstance(event, ThinkingDelta)
+            yield event

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeVar
 
@@ -63,11 +63,11 @@ class _Pipes(asyncio.SubprocessProtocol):
 
 
 class Program:
-    def __init__(self, provider: Provider, command: Sequence[str], environ: Mapping[str, str]) -> None:
+    def __init__(self, provider: Provider, environ: Mapping[str, str]) -> None:
         self.folder = ""
         self._setting = f"providers.{provider.name}"
-        self._name = f"{provider.name} ({shlex.join(command)})"
-        self._command, self._environ = command, environ
+        self._name = f"{provider.name} ({shlex.join(provider.command)})"
+        self._command, self._environ = provider.command, environ
         self._pipes = _Pipes()
         self._transport: asyncio.SubprocessTransport | None = None
         self._guard: subprocess.Popen[bytes] | None = None

@@ -3,15 +3,18 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ponder.config.schema import EngineLimits
 from ponder.core.errors import Unavailable
-from ponder.engines.driver import Driver
+
+if TYPE_CHECKING:
+    from ponder.engines.driver import Driver
 
 
 @dataclass(eq=False)
 class Worker:
-    driver: Driver
+    driver: "Driver"
     session: str | None  # None: it is not kept after its turn
     knows: object = None  # all that the program has been told; None until it has answered
     idle_timer: asyncio.TimerHandle | None = None
@@ -38,7 +41,7 @@ class Workers:
         self._busy.add(worker)
         return worker
 
-    async def admit(self, driver: Driver, session: str | None) -> Worker:
+    async def admit(self, driver: "Driver", session: str | None) -> Worker:
         """Waits for room, which the longest idle program gives up."""
         limits = self._limits()
         try:

@@ -44,7 +44,6 @@ class Router:
     def __init__(self, config: Config, environ: Mapping[str, str], catalog: Catalog, memory: Memory) -> None:
         self.config, self.environ, self.catalog, self.memory = config, environ, catalog, memory
         self.remember: Callable[[Kind, str, Setting | None], None] = memory.put
-        self.engine_profile: Callable[[Target], Profile] = lambda target: target.profile
         self._providers = Providers(config, environ, catalog)
         self._names = Names(config, self._providers, catalog)
         self._targets = Targets(config, self._names, catalog, memory)
@@ -55,8 +54,8 @@ class Router:
     def renewed(self, config: Config) -> "Router":
         """The router for a changed config, which keeps what servers have said."""
         router = Router(config, self.environ, self.catalog, self.memory)
-        router.remember, router.engine_profile = self.remember, self.engine_profile
-        router._targets.answers = self._targets.answers
+        router.remember = self.remember
+        router._targets.answers, router._targets.reports = self._targets.answers, self._targets.reports
         return router
 
     def provider(self, name: str) -> Provider:
@@ -73,7 +72,8 @@ class Router:
     def models(self, provider: Provider) -> list[str]:
         """The config's, then the catalog's."""
         section = self.config.providers.get(provider.name)
-        own = [*(section.models if section else ()), *(["default"] if provider.engine else ())]
+        reported = self._targets.reports.get(provider.name, {})
+        own = [*(section.models if section else ()), *(["default", *reported] if provider.engine else ())]
         return list(dict.fromkeys((*own, *self.catalog.models(provider.type))))
 
     def aliases(self) -> dict[str, str]:
@@ -82,11 +82,14 @@ class Router:
     def target(self, name: str, client: Dialect | None = None) -> Target:
         if name in self.config.agents or "@" in name:
             name = self.settle(Order(model=name)).model or ""
-        target = self._targets.get(name, client)
-        return replace(target, profile=self.engine_profile(target)) if target.provider.engine else target
+        return self._targets.get(name, client)
 
     def inform(self, question: Question, answer: JsonObject) -> None:
         self._targets.inform(question, answer)
+
+    def report(self, provider: Provider, profiles: Mapping[str, Profile | None]) -> None:
+        """Takes the models that an engine's program lists. None: it did not say what that one accepts."""
+        self._targets.report(provider, profiles)
 
     def rungs(self, order: Order) -> list[Rung]:
         return above_the_body(order, self.memory) + below_the_body(order, self.config, self.memory)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ class Targets:
     def __init__(self, config: Config, names: Names, catalog: Catalog, memory: Memory) -> None:
         self._config, self._names, self._catalog, self._memory = config, names, catalog, memory
         self.answers: dict[Question, JsonObject] = {}
+        self.reports: dict[str, dict[str, Profile | None]] = {}  # what each engine's program has said, by model
         self._cache: dict[tuple[str, Dialect | None], Target] = {}
         self._changes = -1
         self._good_until = 0.0
@@ -46,6 +48,11 @@ class Targets:
             self.answers[asked] = answer
             self._cache.clear()
 
+    def report(self, provider: Provider, profiles: Mapping[str, Profile | None]) -> None:
+        known = self.reports.setdefault(provider.name, {})
+        known |= {model: profile or known.get(model) for model, profile in profiles.items()}
+        self._cache.clear()
+
     def _built(self, provider: Provider, model: str, client: Dialect | None) -> Target:
         section = self._config.providers.get(provider.name, _NO_PROVIDER)
         row = section.models.get(model, _NO_MODEL)
@@ -62,6 +69,8 @@ class Targets:
         return replace(target, profile=overridden(overridden(profile, section, dialect), row, dialect))
 
     def _told(self, provider: Provider, model: str, dialect: Dialect | None, like: str | None) -> Profile:
+        if provider.engine and (reported := self.reports.get(provider.name, {}).get(model)):
+            return reported
         profile = self._catalog.profile(provider.type, model, dialect, like)
         asked = question(provider, model)
         if like or asked is None or asked not in self.answers:

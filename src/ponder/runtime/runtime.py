@@ -61,7 +61,7 @@ class Runtime:
         self.router = Router(self.config, environ, Catalog(self.home), self.memory)
         self.store = Store(self.config.database, self.home, self.memory, self.config.keep_receipts_days)
         self.engines = Engines(lambda: self.config.engines, lambda: child_environment(self.router, self.addresses))
-        self.router.remember, self.router.engine_profile = self.store.put_later, self.engines.profile
+        self.router.remember = self.store.put_later
         self.addresses: list[str] = []  # where this ponder listens
         self.observers: list[Callable[[Receipt], None]] = []  # each gets every finished receipt
         self.stopping = asyncio.Event()
@@ -112,7 +112,7 @@ class Runtime:
                 choice = self.router.choose(order, target, job)
                 receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
                 session = session_key(order.user, order.session) if order.session and not order.purpose else None
-                items = self.engines.turn(session, target, request, choice, receipt)
+                items = self.engines.turn(session, self.router, request, choice, receipt)
             else:
                 items = events_of(self.router.call(order, job, receipt), self.driver, self.config.timeouts)
             async with aclosing(items):

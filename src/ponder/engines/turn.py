@@ -1,0 +1,143 @@
+"""One turn with an engine: a program that knows the conversation, the level, the reply, and one repair."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from msgspec.structs import replace
+
+from ponder.call.closing import thought_anyway
+from ponder.core.choice import Choice
+from ponder.core.errors import Failure, UnsupportedEffort, UpstreamError
+from ponder.core.events import Ending, Event
+from ponder.core.lessons import Lesson
+from ponder.core.levels import level_named
+from ponder.core.messages import Request
+from ponder.core.paths import Fields
+from ponder.core.plan import Plan, plan
+from ponder.core.profile import Profile
+from ponder.core.receipt import Note, Notes, Receipt
+from ponder.core.refusals import read_refusal
+from ponder.core.repair import lesson_of, taught
+from ponder.core.target import EngineKind
+from ponder.engines.acp import Acp
+from ponder.engines.claude import Claude
+from ponder.engines.codex import Codex
+from ponder.engines.conversation import conversation_of
+from ponder.engines.driver import Driver, Launch
+from ponder.engines.parts import Parts
+from ponder.engines.workers import Workers
+from ponder.routing.router import Router
+
+_DRIVERS: dict[EngineKind | None, type[Driver]] = {"claude-cli": Claude, "codex-cli": Codex, "acp": Acp}
+_AS_PROVIDERS_CALL_IT = "effort"  # a refusal never names the program's own option
+
+
+class Turn:
+    def __init__(self, launch: Launch, router: Router, request: Request, choice: Choice, receipt: Receipt) -> None:
+        self._launch, self._router, self._choice, self._receipt = launch, router, choice, receipt
+        self._target, self._show = launch.target, request.wants_thinking_text
+        self._notes = Notes(choice.notes)
+        self._conversation = conversation_of(request, self._target, self._notes)
+        self._parts = Parts(self._target.profile)
+        self._lesson: Lesson | None = None  # of this turn's refusal; remembered once the fix has worked
+
+    async def run(self, workers: Workers, session: str | None) -> AsyncGenerator[Event | Ending | Receipt]:
+        while True:
+            try:
+                async with self._program(workers, session) as driver:
+                    await self._prepare(driver)
+                    yield self._receipt
+                    self._receipt.attempts += 1
+                    async with aclosing(driver.reply()) as reply:
+                        async for item in reply:
+                            if isinstance(item, Ending):
+                                ending = item
+                                continue
+                            for event in self._parts.add(item):
+                                yield event
+                    for event in self._parts.end():
+                        yield event
+                    self._close(ending)
+                break
+            except UpstreamError as error:
+                # The refused message is in that program's conversation, so the next try is with a new one.
+                if not self._repair(error.failure):
+                    raise
+        yield ending
+
+    @asynccontextmanager
+    async def _program(self, workers: Workers, session: str | None) -> AsyncIterator[Driver]:
+        """It is kept only after a whole answer: what it remembers of any other turn is not known."""
+        target, conversation = self._target, self._conversation
+        setting = (target.provider, target.model, conversation.system)
+        resumed = workers.resume(session, (setting, conversation.history))
+        worker = resumed or await workers.admit(_DRIVERS[target.provider.engine](self._launch), session)
+        try:
+            if not resumed:
+                await worker.driver.start(conversation)
+            worker.driver.waits = self._launch.waits
+            yield worker.driver
+        except BaseException:
+            worker.driver.interrupt()
+            workers.retire(worker)
+            raise
+        worker.knows = (setting, conversation.answered(self._parts.answer))
+        workers.rest(worker)
+
+    async def _prepare(self, driver: Driver) -> None:
+        self._router.report(self._target.provider, driver.profiles)
+        self._target = self._router.target(self._target.name)
+        profile = taught(self._target.profile, self._lesson) if self._lesson else self._target.profile
+        self._parts = Parts(profile)
+        made, notes = plan(self._choice, profile), Notes()
+        sent = await driver.prepare(self._conversation, made.fields, self._show, notes)
+        if sent != made.fields:
+            made = self._as_agreed(made, sent, profile)
+        if made.budget:
+            notes.add(
+                "budget_not_enforced", f"the budget of {made.budget} is not enforced: this model has no such limit"
+            )
+        receipt = self._receipt
+        receipt.applied, receipt.status, receipt.sent = made.applied, made.status, sent
+        receipt.notes = [*self._notes, *made.notes, *notes, *self._router.remarks(self._target)]
+
+    def _as_agreed(self, made: Plan, sent: Fields, profile: Profile) -> Plan:
+        """The plan after the program's own clamp."""
+        word = sent.get(profile.level_path or "")
+        applied = level_named(word) if isinstance(word, str) else None
+        if self._choice.strict:
+            raise UnsupportedEffort(
+                f"{self._target.name} does not take the effort {self._choice.wanted!r}: the program would use "
+                f"{word or 'none at all'}. To allow that, leave out --strict and `unsupported: refuse`."
+            )
+        if not sent:
+            return Plan(status="dormant", budget=made.budget).noting("dormant", "the program takes no level here")
+        text = f"the program itself changed {made.applied} to {word or 'no level'}"
+        return replace(made, applied=applied or "on").noting("clamped", text)
+
+    def _repair(self, failure: Failure) -> bool:
+        profile = self._target.profile
+        word = self._receipt.sent.get(profile.level_path or "")
+        if self._lesson or self._parts.begun or word is None or not failure.body:
+            return False
+        sent = {_AS_PROVIDERS_CALL_IT: word}
+        lesson = lesson_of(read_refusal(400, failure.body, sent), self._target.origin, sent, profile)
+        if lesson is None or lesson.cause not in ("level", "off", "field"):
+            return False
+        self._lesson = replace(lesson, path=profile.level_path or "")
+        fields = plan(self._choice, taught(profile, self._lesson)).fields
+        if fields == self._receipt.sent:
+            return False
+        instead = ", ".join(f"{path}: {value}" for path, value in fields.items()) or "no effort field"
+        text = f"the provider refused {profile.level_path}: {word}; sent again with {instead}"
+        self._notes.append(note := Note(f"repaired_{lesson.cause}", text))
+        self._router.repaired(self._target, note)
+        return True
+
+    def _close(self, ending: Ending) -> None:
+        receipt, profile, thought = self._receipt, self._target.profile, self._parts.thinking_chars
+        receipt.count(ending.usage, 0 if profile.summarised else thought, profile.price)
+        receipt.stop_reason = ending.reason
+        receipt.notes += thought_anyway(receipt, bool(thought or receipt.thinking_tokens))
+        if self._lesson:
+            self._router.learn(self._lesson)
