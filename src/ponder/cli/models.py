@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ponder.cli.options import config_option
+from ponder.cli.table import print_table
 from ponder.core.errors import NotFound, did_you_mean, quoted
 from ponder.core.terminal import plain
 
@@ -78,7 +79,7 @@ async def _list_models(runtime: "Runtime", words: Sequence[str], everything: boo
     elif not rows:
         raise NotFound(f"No model's name holds {quoted(' '.join(words))}. Any id on a usable provider may be called.")
     else:
-        _print_table(("Model", "Accepts", "Known"), [_cells(row, targets[row["model"]]) for row in rows])
+        print_table(("Model", "Accepts", "Known"), [_cells(row, targets[row["model"]]) for row in rows])
 
 
 def _row(runtime: "Runtime", target: "Target", alias: str | None) -> "JsonObject":
@@ -130,7 +131,7 @@ async def _list_lessons(runtime: "Runtime", as_json: bool) -> None:
             )
             for each in lessons
         ]
-        _print_table(("Model", "Refused", "Until", "It said"), rows)
+        print_table(("Model", "Refused", "Until", "It said"), rows)
 
 
 async def _forget(runtime: "Runtime", name: str) -> None:
@@ -142,9 +143,3 @@ async def _forget(runtime: "Runtime", name: str) -> None:
     for lesson in lessons:
         await runtime.store.put("lesson", lesson.key, None)
     click.echo(f"Forgot {len(lessons)} lesson{'' if len(lessons) == 1 else 's'}.")
-
-
-def _print_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    lines = [[" ".join(plain(cell).split()) for cell in row] for row in (heads, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))

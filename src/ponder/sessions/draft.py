@@ -9,6 +9,7 @@ from ponder.core.messages import Part, State, Text, Thinking
 from ponder.core.receipt import Note, Receipt
 from ponder.core.tags import split_stray
 from ponder.core.target import Target
+from ponder.sessions.standing import wire_of
 from ponder.store.sessions_records import Answer, Kept
 
 _BLOCK_GAP = "\n\n"
@@ -51,7 +52,7 @@ class Draft:
                     self.remark(note)
         self._target = target
         self.answer.receipt, self.answer.context_window = receipt, target.profile.context
-        self.answer.wire = _wire(receipt, target)
+        self.answer.wire = wire_of(receipt, target)
 
     def remark(self, note: Note) -> None:
         if note not in self.answer.meta:
@@ -83,10 +84,3 @@ class Draft:
             return shown, self.answer.truncated
         whole = f"{shown}{_BLOCK_GAP}{more}" if shown and self._block_ended else shown + more
         return whole[: self._max_chars], len(whole) > self._max_chars
-
-
-def _wire(receipt: Receipt, target: Target) -> str | None:
-    """The word that the model got. somora says `off` for a field that is left out."""
-    if isinstance(word := receipt.sent.get(target.profile.level_path or ""), str):
-        return word
-    return receipt.applied or ("off" if receipt.status == "active" else None)

@@ -46,6 +46,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     known: bool = False  # False: `accepts` is only the provider's usual list
     applied: Applied | None = None  # None under Auto, which picks for each turn
     sent: JsonObject = {}
+    wire: str | None = None  # the provider's word for it
     state: State = "unverified"
     level: str = ""  # the badge without who chose
     badge: str = ""
@@ -63,12 +64,13 @@ def target_of(router: Router, order: Order) -> Target:
 
 def standing(router: Router, order: Order) -> Standing:
     """Never raises for a model that is missing: the layers still hold, and a note says what is wrong."""
-    first, *shadows = [*claims(router, order)] or [Claim(order.default, "default", False) if order.default else None]
+    every = claims(router, order) or ([Claim(order.default, "default", False)] if order.default else [])
+    first = every[0] if every else None
     layered = Standing(
         effort=first.effort if first else None,
         source=first.source if first else None,
         stored=bool(first and first.stored),
-        shadows=[claim for claim in shadows if claim],
+        shadows=every[1:],
         budget=next((rung.layer.budget for rung in router.rungs(order) if rung.layer.budget), None),
         ceiling=router.ceiling(order.user),
     )
@@ -87,6 +89,7 @@ def standing(router: Router, order: Order) -> Standing:
         found,
         applied=receipt.applied,
         sent=receipt.sent,
+        wire=wire_of(receipt, target),
         state=state_of(receipt),
         level=receipt.level_text,
         badge=receipt.badge,
@@ -96,6 +99,13 @@ def standing(router: Router, order: Order) -> Standing:
 
 def state_of(receipt: Receipt) -> State:
     return "mapped" if receipt.status == "active" and "→" in receipt.level_text else receipt.status
+
+
+def wire_of(receipt: Receipt, target: Target) -> str | None:
+    """The word that the model got. somora says `off` for a field that is left out."""
+    if isinstance(word := receipt.sent.get(target.profile.level_path or ""), str):
+        return word
+    return receipt.applied or ("off" if receipt.status == "active" else None)
 
 
 def _as_asked(found: Standing, state: State, notes: list[Note]) -> Standing:

@@ -1,23 +1,19 @@
 """The models that can be called: what each accepts, what each level becomes, and how ponder knows."""
 
-import asyncio
-from contextlib import suppress
-
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from ponder.core.choice import Choice, Wanted
-from ponder.core.errors import InvalidArgument, NotFound
 from ponder.core.levels import LEVELS, Level
 from ponder.core.paths import JsonObject
 from ponder.core.plan import plan
 from ponder.core.profile import Dialect, Price
 from ponder.core.receipt import Applied, Note, Receipt, Status
-from ponder.core.target import Provider, Target
+from ponder.core.target import Target
 from ponder.routing.memory import Finding, Tuned
 from ponder.routing.order import Order
 from ponder.routing.router import Router
-from ponder.runtime.runtime import Runtime
+from ponder.runtime.listing import usable_targets
 from ponder.server.api.lessons import ListedLesson, lessons_of
 from ponder.server.api.places import agent_place
 from ponder.server.api.route import Call, Routes
@@ -87,12 +83,10 @@ class PreviewQuery(Struct, frozen=True):
 async def list_models(call: Call) -> Candidates:
     """The models of every usable provider, a local server's included."""
     router = call.runtime.router
-    providers = router.providers()
-    found = await asyncio.gather(*(_targets(call.runtime, each) for each in providers if router.has_key(each)))
     aliases = _aliases(router)
     return Candidates(
-        [_candidate(router, target, aliases) for targets in found for target in targets],
-        [ListedProvider(each.name, each.type, router.has_key(each), each.key_env) for each in providers],
+        [_candidate(router, target, aliases) for target in await usable_targets(call.runtime, _WAIT_SECONDS)],
+        [ListedProvider(each.name, each.type, router.has_key(each), each.key_env) for each in router.providers()],
     )
 
 
@@ -117,21 +111,6 @@ async def preview_chat(call: Call, query: PreviewQuery) -> Routing:
     """The layer of a chat that is not made yet, on this model or with this agent."""
     order = agent_place(call, query.agent).order if query.agent else Order(user=call.user)
     return routing(call.runtime.router, replace(order, model=query.model or None, default="auto"))
-
-
-async def _targets(runtime: Runtime, provider: Provider) -> list[Target]:
-    served = await runtime.discovery.listed(provider, _WAIT_SECONDS)
-    await asyncio.gather(*(runtime.discovery.learn(each, _WAIT_SECONDS) for each in _named(runtime, provider, served)))
-    return _named(runtime, provider, [*runtime.router.models(provider), *served])
-
-
-def _named(runtime: Runtime, provider: Provider, models: list[str]) -> list[Target]:
-    targets = []
-    for model in dict.fromkeys(models):
-        # A server may list a name that is no model id, and that must not hide the others.
-        with suppress(InvalidArgument, NotFound):
-            targets.append(runtime.router.target(f"{provider.name}/{model}"))
-    return targets
 
 
 def _aliases(router: Router) -> dict[str, str]:

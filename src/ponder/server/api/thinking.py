@@ -11,7 +11,7 @@ from ponder.server.api.places import Place, agent_place, session_place
 from ponder.server.api.route import Call, Routes
 from ponder.sessions.layer_change import LayerChange
 from ponder.sessions.layer_view import Routing
-from ponder.sessions.standing import Standing, claims
+from ponder.sessions.standing import claims
 from ponder.store.sessions import SessionRows
 
 Origin = Literal["session-override", "persona-default", "engine-default"]
@@ -84,12 +84,5 @@ def _shown(place: Place, agent: str, session: str, layer: Routing) -> Thinking:
         persona_default=next(of_agent, None),
         source=_ORIGINS.get(found.source, "engine-default"),
         model_supports_reasoning=bool(found.accepts),
-        wire=_wire(found),
+        wire=None if found.wire == found.effort else found.wire,
     )
-
-
-def _wire(found: Standing) -> str | None:
-    if found.effort in (None, "auto", "native") or found.state in ("dormant", "refused") or not found.model:
-        return None
-    word = found.applied or "off"
-    return None if word == found.effort else word
