@@ -23,8 +23,7 @@ class Pair(Struct, frozen=True):
 
     low: int
     high: int
-    low_truncated: bool = False
-    high_truncated: bool = False
+    truncated: bool = False  # either reply
 
 
 class Judgement(Struct, frozen=True):
@@ -38,13 +37,13 @@ def judge(pairs: Sequence[Pair], error: float) -> Judgement:
     """`error` is this look's share in `LOOKS`.
 
     A truncated reply counts with the length that it reached. With a dead control both sides are truncated alike, so
-    the test for an effect stays exact. But a truncated high reply hides how large the effect is, so it bars `no_effect`.
+    the test for an effect stays exact. But it hides how large the effect is, so it bars `no_effect`.
     """
     if len(pairs) < 2:
         return Judgement()
     logs = [log((pair.high + 1) / (pair.low + 1)) for pair in pairs]
     ratio, p = exp(fmean(logs)), sign_flip_p(logs)
-    bounded = len(pairs) >= _FEWEST_PAIRS and not any(pair.high_truncated for pair in pairs)
+    bounded = len(pairs) >= _FEWEST_PAIRS and not any(pair.truncated for pair in pairs)
     verdict: Verdict = "inconclusive"
     if p <= error and ratio > LEAST_EFFECT:
         verdict = "reaches"

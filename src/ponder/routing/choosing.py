@@ -72,7 +72,7 @@ def _layered(order: Order, asked: Asked, config: Config, memory: Memory) -> tupl
         stronger.append(Rung("message", Layer(asked.effort, asked.budget)))
     rungs = stronger + weaker
     rung = rung or deciding(rungs) or (Rung("default", Layer(order.default)) if order.default else None)
-    for each in rungs:
+    for each in rungs[:1] if order.bare else rungs:
         if each.layer.budget:
             return rung, each.layer.budget, from_body
     return rung, None, from_body

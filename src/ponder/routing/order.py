@@ -22,6 +22,6 @@ class Order(Struct, frozen=True, kw_only=True):
     unasked: Effort | None = None  # from `ponder run`: what the program sends when its user chose nothing
     strict: bool = False
     earlier: tuple[Level, ...] = ()  # a stored session's level in each earlier turn
-    bare: bool = False  # for `probe` and `tune`: no fallback
+    bare: bool = False  # for `probe` and `tune`: no fallback, and no budget but the order's own
     repair: bool = True  # False, for `probe`: a refusal is raised as it came
     verbatim: str | None = None  # for `probe`: this word goes in the level field, whatever the profile says
