@@ -26,6 +26,8 @@ def _move_home(patch, parent):
 @pytest.fixture(scope="session", autouse=True)
 def _homes(tmp_path_factory):
     """Hides the real home, settings and keys, from fixtures of any scope too."""
+    from tests.support.fakes.server import NOWHERE
+
     parent = tmp_path_factory.mktemp("homes")
     browsers = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "ms-playwright")
     with pytest.MonkeyPatch.context() as patch:
@@ -36,6 +38,7 @@ def _homes(tmp_path_factory):
         # With no credentials, the cloud libraries would ask the machine's metadata service for some.
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("OLLAMA_HOST", NOWHERE)
         _move_home(patch, parent)
         yield parent
 

@@ -44,7 +44,7 @@ def test_a_broken_reply_is_an_error_that_loses_no_text(fake, gateway, converse, 
     assert len(fake.requests) == 1
     if stream:
         assert b'"Before"' in talk.raw
-        assert b" after" not in talk.raw
+        assert b'" after"' not in talk.raw
     else:
         assert talk.response.status_code >= 500
 

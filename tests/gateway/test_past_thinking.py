@@ -247,7 +247,8 @@ def test_thinking_that_the_provider_cannot_verify_is_removed_once_and_for_all(fa
     talk.say()
     fake.ledger.clear()  # as after a change of account
     answer = talk.give("wet")
-    assert (answer.text, len(fake.refusals)) == (FINAL.text, 1)
+    # A model with a budget then demands the thinking that was removed, which is a second cause.
+    assert (answer.text, len(fake.refusals)) == (FINAL.text, 2 if upstream == "converse" else 1)
     assert "repaired_replay" in answer.codes
 
     later = talk.say("And tomorrow?")

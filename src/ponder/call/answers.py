@@ -42,13 +42,14 @@ def passed_headers(headers: Mapping[str, str]) -> list[tuple[bytes, bytes]]:
 
 def error_reply(client: Dialect, failure: Failure, same_dialect: bool) -> tuple[int, bytes]:
     """The status and the body. A provider's own body goes on where the client can read it."""
+    body = CLIENTS[client].error_body(failure)
     if same_dialect and failure.body:
         with suppress(ValueError):
-            own = loads(failure.body)
-            readable = isinstance(own, dict) and isinstance(read_path(own, "error.message"), str)
-            if readable and (client != "messages" or own.get("type") == "error"):
-                return failure.status, failure.body
-    body = CLIENTS[client].error_body(failure)
+            if isinstance(own := loads(failure.body), dict):
+                well_formed = isinstance(read_path(own, "error.message"), str) and own.get("type") == body.get("type")
+                reworded = read_path(body, "error.message") != failure.message
+                if well_formed or (failure.status < 500 and not reworded):
+                    return failure.status, failure.body
     # Some servers give a context overflow a 500, on which an agent would retry where it should compact.
     is_the_requests = read_path(body, "error.type") == "invalid_request_error" and failure.status >= 500
     return 400 if is_the_requests else failure.status, dumps(body)

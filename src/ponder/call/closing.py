@@ -30,7 +30,7 @@ def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, endin
     if reading.stray_closer:
         text = "the answer closes a thinking block that it never opened; set `starts_in_thinking: true` for this model"
         notes.append(Note("stray_closer", text))
-    if thought and not turn.text.strip() and not turn.calls and ending.reason != "refusal":
+    if (thought or draft.plan.thinks) and not turn.text.strip() and not turn.calls and ending.reason != "refusal":
         notes.append(_no_answer(draft, ending))
 
 

@@ -30,7 +30,7 @@ class Reading:
         self.limited = LimitedThinking(draft.target.origin, draft.plan.budget, guard) if draft.limited else None
         self._stopped = StoppedAnswer(draft.stops) if draft.stops else None
         self._draft, self._call_id = draft, call_id
-        self._continued = False
+        self._continued = self._has_begun = False
         self._start(draft.plan.thinks and draft.target.profile.starts_in_thinking)
 
     @property
@@ -60,6 +60,7 @@ class Reading:
     def whole(self, data: bytes) -> JsonObject:
         """Reads a reply that was not streamed."""
         body = frame_object(data)
+        self._sieves = [sieve for sieve in self._sieves if sieve is not self.limited]
         self.limited = None  # it is too late to end the thinking
         try:
             self._finish(*self._draft.dialect.decode_reply(body, self._draft.target, self._call_id))
@@ -83,13 +84,15 @@ class Reading:
         if draft.stream:
             self._splitter = draft.dialect.splitter()
             self._reader = draft.dialect.reader(target, self._call_id)
-        # A relay of the other dialects keeps the provider's blocks as they are.
-        splits = target.profile.inline_tags and (target.dialect == "chat" or not draft.relayed)
-        self._inline = InlineThinking(draft, starts_inside) if splits else None
+        self._inline = InlineThinking(draft, starts_inside) if target.profile.inline_tags else None
         self._sieves = [sieve for sieve in (self._inline, self.limited, self._stopped) if sieve]
 
     def _read(self, raw: bytes) -> None:
         frame = self._splitter.parse(raw)
+        if not self._has_begun:
+            if frame.data is None and not frame.name:
+                return  # a relayed comment would begin the client's stream, and a refusal may still follow it
+            self._has_begun = True
         try:
             events = self._reader.read(frame)
             for sieve in self._sieves:
@@ -106,7 +109,7 @@ class Reading:
         return self.limited is not None and self.limited.prefill is not None and not self._continued
 
     def _finish(self, events: list[Event], ending: Ending) -> None:
-        for sieve in filter(None, (self._inline, self.limited, self._stopped)):
+        for sieve in self._sieves:
             events = sieve.sift(events) + sieve.end()
         self._pass_on(events, None)
         if self._continued and self.limited:

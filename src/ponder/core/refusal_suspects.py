@@ -52,6 +52,8 @@ class Suspect(Struct, frozen=True):
         """Where the text first names this very field."""
         *parents, leaf = self._steps()
         names = [_OTHER_NAMES.get("level" if self.kind == "entries" else self.kind), _NAMES_OF_LEAF.get(leaf)]
+        if self.kind == "entries":
+            names.append(r"configuration update")
         if leaf not in _COMMON_LEAVES:
             names.append(rf"\b{re.escape(leaf)}\b")
         if parents:
@@ -91,6 +93,6 @@ def _kind(path: str, value: object) -> Kind:
     if "[]" in path:
         return "entries"
     words = words_of(path)
-    kind = next((kind for kind, pattern in _KIND_OF_PATH if pattern.search(words)), "sampling")
+    kind = next((kind for kind, pattern in _KIND_OF_PATH if pattern.search(words)), None)
     takes_a_level = isinstance(value, str) and (level_named(value) or words == "think")
-    return "level" if kind == "switch" and takes_a_level else kind
+    return "level" if kind == "switch" and takes_a_level else kind or "sampling"

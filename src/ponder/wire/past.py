@@ -17,6 +17,7 @@ from ponder.core.receipt import Notes
 from ponder.wire.jsontext import dumps, loads
 
 _FAMILY = "ponder."
+UNREADABLE = ("thinking_unreadable", "past thinking with a damaged signature was left out")
 _PREFIX = _FAMILY + "1."
 _sorted_json = msgspec.json.Encoder(order="sorted").encode
 
@@ -81,7 +82,7 @@ class Past:
             payload = base64.b64decode(slot.removeprefix(_PREFIX), altchars=b"-_", validate=True)
             state = msgspec.convert(loads(payload), State)
         except (ValueError, msgspec.ValidationError):
-            self._notes.add("thinking_unreadable", "past thinking with a damaged signature was left out")
+            self._notes.add(*UNREADABLE)
             return None
         if state.origin != self.origin:
             self.leave_out("another model")

@@ -27,7 +27,8 @@ DIALECTS = {
     "ollama": ollama,
 }
 KEY = "sk-fake-0123456789abcdefghij"
-ENVIRON = {"FAKE_KEY": KEY}
+NOWHERE = "127.0.0.1:1"  # for Ollama, which needs no config and so would be asked at its usual address
+ENVIRON = {"FAKE_KEY": KEY, "OLLAMA_HOST": NOWHERE}
 
 _TYPES = {
     "chat": "openai-compatible",
@@ -54,7 +55,7 @@ class FakeProvider:
         """As that vendor's SDK takes it."""
         return f"{self.url}/{name or dialect}{'/v1' if dialect in ('chat', 'responses') else ''}"
 
-    def provider(self, dialect, name=None, **settings):
+    def provider(self, dialect, name=None, /, **settings):
         """An entry for the config's `providers`. It reads its key from `ENVIRON`."""
         entry = {"type": _TYPES[dialect], "base_url": self.base_url(dialect, name), "api_key_env": "FAKE_KEY"}
         particular = {"responses": {"dialect": "responses"}, "converse": {"region": "us-east-1"}}

@@ -63,7 +63,7 @@ class Reader:
 
     def end(self) -> tuple[list[Event], Ending]:
         if self._reason is None:
-            raise broken_reply("The provider's stream ended before its messageStop event.")
+            raise broken_reply("The provider's stream ended before the reply was complete.")
         if self._reason in _FAILED:
             raise UpstreamError(Failure(502, f"The model's reply was unusable: {self._reason}.", self._reason))
         reason = _REASONS.get(self._reason, "stop" if self._call_index is None else "tool_calls")

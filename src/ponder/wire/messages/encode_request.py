@@ -8,6 +8,7 @@ from ponder.core.target import Target
 from ponder.wire.fields import plain_text_of
 from ponder.wire.messages.thinking import provider_block
 from ponder.wire.narrowing import json_mode_instruction, note_fields_unsent, temperature_up_to_one
+from ponder.wire.past import UNREADABLE
 from ponder.wire.turns import CallIds, alternating, arguments_object
 
 
@@ -39,7 +40,10 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
 
 def _block(part: Part, ids: CallIds, notes: Notes) -> JsonObject | None:
     if isinstance(part, Thinking):
-        return provider_block(part.state)
+        block = provider_block(part.state)
+        if block is None and part.state and part.state.data != {"unsigned": ""}:
+            notes.add(*UNREADABLE)
+        return block
     if isinstance(part, ToolCall):
         call_id, arguments = ids.of_call(part.id), arguments_object(part, notes)
         return _present(type="tool_use", id=call_id, name=part.name, input=arguments, cache_control=part.cache)

@@ -70,7 +70,7 @@ class Reader:
 
     def end(self) -> tuple[list[Event], Ending]:
         if not self.done:
-            raise broken_reply("The provider's stream ended before its message_stop event.")
+            raise broken_reply("The provider's stream ended before the reply was complete.")
         reason = _REASONS.get(self._stop.get("stop_reason"), "tool_calls" if self._calls else "stop")
         return self._close(), Ending(reason, _usage(self._usage), self._stop.get("stop_sequence"))
 

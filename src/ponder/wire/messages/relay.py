@@ -40,10 +40,13 @@ class Relay:
             return self._rewritten(events, None) + (frame.raw if frame else b"")
         kind = data.get("type")
         if kind == "content_block_delta":
-            if len(events) == 1 and data["index"] == self._in_step and frame.name:
+            if len(events) == 1 and frame.name:
                 event = events[0]
                 if (key := _DELTA_KEYS.get(type(event))) and data["delta"].get(key) == getattr(event, "text", ""):
-                    return frame.raw
+                    if data["index"] == self._in_step:
+                        return frame.raw
+                    if self._text_start and key == "text":
+                        return self._released() + self._renumbered(frame, data)
             return self._rewritten(events, kind) + self._delta(frame, data)
         if kind == "content_block_start":
             return self._start(events, frame, data)

@@ -104,7 +104,7 @@ class _Reader:
 
     def end(self) -> tuple[list[Event], Ending]:
         if self._ending is None:
-            raise broken_reply("The provider's stream ended before response.completed.")
+            raise broken_reply("The provider's stream ended before the reply was complete.")
         return [], self._ending
 
     def conclude(self, response: JsonObject) -> list[Event]:

@@ -11,6 +11,7 @@ from ponder.core.messages import State
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Notes
 from ponder.core.target import Target
+from ponder.wire.past import UNREADABLE
 from ponder.wire.responses.items import kind_of, string_in, texts_in
 
 ENCRYPTED = "reasoning.encrypted_content"
@@ -68,7 +69,7 @@ def reasoning_of(state: State, notes: Notes) -> Reasoning | None:
     try:
         return msgspec.convert(state.data, Reasoning)
     except (msgspec.ValidationError, UnicodeError):
-        notes.add("thinking_unreadable", "past thinking with a damaged signature was left out")
+        notes.add(*UNREADABLE)
         return None
 
 
