@@ -1,0 +1,65 @@
+// Requests to ponder's API, with the user's key. Addresses are relative, so that a proxy may add a prefix.
+
+import { connection, lost } from "./connection.js";
+import { browser, tab } from "./remembered.js";
+
+let key = tab.get("key") ?? browser.get("key");
+
+/** `status` is 0 when the server did not answer. */
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasKey = () => Boolean(key);
+
+export function setKey(value, remember = false) {
+  key = value;
+  tab.set("key", remember ? null : value);
+  browser.set("key", remember ? value : null);
+}
+
+/** A template tag that percent-encodes what is put into it. */
+export function path(parts, ...names) {
+  return String.raw(parts, ...names.map(encodeURIComponent));
+}
+
+export async function request(method, address, { body, signal } = {}) {
+  const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(body && { "content-type": "application/json" }) };
+  const options = { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body, wellFormed) };
+  const reply = await fetch(`api/${address}`, options).catch((error) => {
+    throw signal?.aborted ? error : unreachable();
+  });
+  if (reply.ok) return reply;
+  const refusal = (await reply.json().catch(() => null))?.error;
+  // An error that ponder did not write is a proxy's.
+  if (!refusal && reply.status >= 502) throw unreachable();
+  if (reply.status === 401) connection.dispatchEvent(new Event("locked"));
+  throw new ApiError(reply.status, refusal?.message ?? `The server answered ${reply.status} ${reply.statusText}.`);
+}
+
+const json = (method) => async (address, body) => {
+  const reply = await request(method, address, { body });
+  if (reply.status === 204) return null;
+  return reply.json().catch(() => Promise.reject(unreachable()));
+};
+
+export const api = {
+  get: json("GET"),
+  post: json("POST"),
+  put: json("PUT"),
+  patch: json("PATCH"),
+  delete: json("DELETE"),
+};
+
+function unreachable() {
+  lost();
+  return new ApiError(0, "The server did not answer.");
+}
+
+/** Half of a surrogate pair is not Unicode, and would spoil the whole request. */
+function wellFormed(_, value) {
+  return typeof value === "string" ? value.toWellFormed() : value;
+}

@@ -1,0 +1,44 @@
+// Builds elements. A string always becomes text, never markup.
+
+/** `h("a.big.red", { href, onclick }, ...children)`. Attributes are optional; null and false are left out. */
+export function h(selector, ...rest) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  if (classes.length) element.className = classes.join(" ");
+  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (name.startsWith("aria-") && value != null) element.setAttribute(name, value);
+    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+  }
+  if (tag === "button" && !attributes.type) element.type = "button";
+  element.append(...nodes(rest));
+  return element;
+}
+
+/** Replaces the children. The focus stays with the control that has the same `data-key`. */
+export function fill(element, ...children) {
+  const key = element.contains(document.activeElement) && document.activeElement.dataset.key;
+  element.replaceChildren(...nodes(children));
+  if (key) keyed(key, element)?.focus({ preventScroll: true });
+}
+
+export function keyed(key, within = document) {
+  return within.querySelector(`[data-key="${CSS.escape(key)}"]`);
+}
+
+/** A list of terms and values, without those that have no value. */
+export function facts(pairs) {
+  const known = pairs.filter(([, value]) => value || value === 0);
+  return h("dl.facts", known.map(([term, value]) => h("div", h("dt", term), h("dd", value))));
+}
+
+/** Tells a screen reader. */
+export function announce(text) {
+  document.getElementById("announcer").replaceChildren(h("p", text));
+}
+
+function nodes(children) {
+  return children.flat(Infinity).filter((child) => child || child === 0);
+}

@@ -1,0 +1,67 @@
+// A menu of the models that can be called. Any other name may be typed.
+
+import { api } from "../base/api.js";
+import { fill, h } from "../base/dom.js";
+import { item, openMenu } from "./menu.js";
+
+const MOST_SHOWN = 60;
+
+export function accepted(model) {
+  if (model.effortUnknown) return "Levels unknown";
+  return model.effortLevels.length ? model.effortLevels.join(" · ") : "No effort control";
+}
+
+export function matching(models, query) {
+  const words = query.toLowerCase().split(/\s+/);
+  return models.filter((model) => words.every((word) => `${model.id} ${model.alias ?? ""}`.toLowerCase().includes(word)));
+}
+
+/** The user's own models come before the hundreds that a catalog lists. */
+export function ownFirst(models) {
+  const isOwn = (model) => Boolean(model.alias || model.verdict) || !model.sources.includes("models.dev");
+  return models.toSorted((one, other) => isOwn(other) - isOwn(one));
+}
+
+export async function pickModel(anchor, routing, act) {
+  let models = null;
+  const search = h("input.input", {
+    type: "text",
+    placeholder: "Search, or type provider/model",
+    "aria-label": "Search models",
+    autocapitalize: "off",
+    spellcheck: "false",
+    oninput: () => draw(),
+    onkeydown: (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      list.querySelector(".menu-item")?.click();
+    },
+  });
+  const menu = openMenu(anchor, "Model", { head: search, items: [] });
+  const list = menu.querySelector(".menu-items");
+  const option = (value, label, about, aside) =>
+    item({ value, label, about, aside, checked: value === (routing.model ?? "inherit"), act: () => act(value) });
+
+  function draw() {
+    if (!models) return fill(list, h("p.menu-empty", "Asking the providers…"));
+    const query = search.value.trim();
+    const found = matching(models, query);
+    const unlisted = /^\S+\/\S+$/.test(query) && !found.some((model) => model.id === query);
+    fill(
+      list,
+      !query && option("inherit", "Default", "Leave it to the next layer"),
+      found.slice(0, MOST_SHOWN).map((model) => option(model.id, model.id, accepted(model), model.alias)),
+      unlisted && option(query, query, "Not listed. Use it as typed"),
+      found.length > MOST_SHOWN && h("p.menu-empty", `${found.length - MOST_SHOWN} more. Type to narrow them down.`),
+      !found.length && !unlisted && h("p.menu-empty", "No model is listed here. Type provider/model to use any."),
+    );
+  }
+
+  draw();
+  try {
+    models = ownFirst((await api.get("models/candidates")).models);
+  } finally {
+    models ??= [];
+    draw();
+  }
+}

@@ -1,0 +1,57 @@
+// A whole receipt, in a dialog.
+
+import { facts, h } from "../base/dom.js";
+import { capital, dollars, duration, moment, whole } from "../base/format.js";
+import { openDialog } from "./dialog.js";
+import { meter, sourceName } from "./level.js";
+import { copyAndSay } from "./toast.js";
+
+const STATUSES = {
+  active: "The model accepts this",
+  dormant: "Dormant: the model has no effort control",
+  unverified: "Unverified: nothing is known of the model",
+  native: "The model's own default",
+};
+
+export function sentFields(sent) {
+  const fields = Object.entries(sent).map(([name, value]) => h("code", `${name}: ${JSON.stringify(value)}`));
+  return fields.length ? h("span.fields", fields) : h("span.muted", "Nothing");
+}
+
+export function openReceipt(receipt) {
+  const json = JSON.stringify(receipt, null, 2);
+  const tokens = (count, estimated) => count != null && `${estimated ? "~" : ""}${whole(count)}`;
+  const step = (name, level, remark) =>
+    h("div.step", h("small", name), h("strong", meter(level), level ?? "nothing"), h("small", remark));
+  openDialog(
+    "Receipt",
+    h(
+      "div.steps",
+      { "data-state": receipt.status },
+      step("Asked for", receipt.requested, receipt.source ? `By ${sourceName(receipt.source)}` : "No layer set a level"),
+      h("span.arrow", { "aria-hidden": true }, "→"),
+      step("Applied", receipt.applied, STATUSES[receipt.status]),
+    ),
+    receipt.error && h("p.callout", { "data-tone": "bad" }, receipt.error),
+    receipt.notes.length > 0 && h("ul.notes", receipt.notes.map((note) => h("li", h("code", note.code), " ", note.text))),
+    facts([
+      ["Model", receipt.model],
+      ["Sent", sentFields(receipt.sent)],
+      ["Budget", receipt.budget && `${whole(receipt.budget)} thinking tokens`],
+      ["Thinking tokens", tokens(receipt.thinking_tokens, receipt.thinking_tokens_estimated) || "Not reported"],
+      ["Output tokens", tokens(receipt.output_tokens)],
+      ["Input tokens", tokens(receipt.input_tokens)],
+      ["Read from cache", receipt.cached_tokens > 0 && tokens(receipt.cached_tokens)],
+      ["Cost", receipt.cost != null && dollars(receipt.cost)],
+      ["Time", receipt.seconds != null && duration(receipt.seconds)],
+      ["Attempts", receipt.attempts > 1 && receipt.attempts],
+      ["Outcome", [receipt.outcome === "ok" ? "OK" : capital(receipt.outcome), receipt.stop_reason].filter(Boolean).join(" · ")],
+      ["Agent", receipt.agent],
+      ["Purpose", receipt.purpose],
+      ["Session", receipt.session],
+      ["Started", moment(receipt.created)],
+      ["Id", h("code", receipt.id)],
+    ]),
+    h("div.buttons", h("button.button", { onclick: () => copyAndSay(json) }, "Copy as JSON")),
+  );
+}

@@ -1,0 +1,20 @@
+// A short message that goes by itself.
+
+import { announce, h } from "../base/dom.js";
+import { copy } from "../base/files.js";
+
+export function toast(text, tone = "plain") {
+  const toasts = document.getElementById("toasts");
+  const shown = h("p.toast", { "data-tone": tone }, text);
+  toasts.replaceChildren(shown);
+  // Shown anew, it lies above any open dialog.
+  toasts.togglePopover(false);
+  toasts.togglePopover(true);
+  announce(text);
+  setTimeout(() => shown.remove(), tone === "bad" ? 9000 : 2500);
+}
+
+export async function copyAndSay(text) {
+  await copy(text);
+  toast("Copied");
+}

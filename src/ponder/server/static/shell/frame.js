@@ -1,0 +1,33 @@
+// What every view has: a head, a title, and a way to say that there is nothing to show.
+
+import { connection } from "../base/connection.js";
+import { h } from "../base/dom.js";
+import { iconButton } from "../base/icons.js";
+
+export function drawerButton() {
+  const open = (event) => event.target.dispatchEvent(new Event("open-drawer", { bubbles: true }));
+  return iconButton("menu", "Open the sidebar", open, { class: "icon-button narrow-only" });
+}
+
+export function setTitle(title) {
+  document.title = `${title} · ponder`;
+}
+
+export function pageHead(title, ...controls) {
+  setTitle(title);
+  return h("header.head", drawerButton(), h("h1.cut", title), controls);
+}
+
+export function emptyState(title, ...content) {
+  return h("div.empty", h("h2", title), content);
+}
+
+export function failure(error, again) {
+  return emptyState("This did not load", h("p", error.message), h("button.button", { onclick: again }, "Try again"));
+}
+
+/** Calls `refresh` whenever what is shown may have gone stale: after a break, or on a return to the tab. */
+export function whenStale(refresh, signal) {
+  connection.addEventListener("back", () => refresh(), { signal });
+  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+}

@@ -1,0 +1,66 @@
+// The way to each view and each chat. On a phone it is a drawer.
+
+import { fill, h } from "../base/dom.js";
+import { icon, iconButton } from "../base/icons.js";
+import { startChat } from "../chat/start.js";
+import { currentPlace, link } from "./places.js";
+import { SessionList } from "./session-list.js";
+
+const VIEWS = { chat: "Chat", activity: "Activity", models: "Models", settings: "Settings" };
+
+export class Sidebar {
+  sessions = new SessionList();
+  scrim = h("div.scrim", { onclick: () => this.#slide(false) });
+  #views = h("nav.views", { "aria-label": "Views" });
+  #lastChat = null;
+
+  constructor(me) {
+    const newChat = () => {
+      this.#slide(false);
+      return startChat(me);
+    };
+    this.element = h(
+      "aside.sidebar",
+      {
+        onclick: (event) => event.target.closest("a") && this.#slide(false),
+        onkeydown: (event) => event.key === "Escape" && this.#slide(false),
+      },
+      h(
+        "div.brand",
+        h("img", { src: "static/icon.svg", alt: "", width: 24, height: 24 }),
+        h("strong", "ponder"),
+        me.keyed && h("small.cut", me.name),
+        iconButton("close", "Close the sidebar", () => this.#slide(false), { class: "icon-button narrow-only" }),
+      ),
+      h("button.button.new-chat", { onclick: newChat }, icon("plus"), "New chat"),
+      this.#views,
+      this.sessions.element,
+    );
+    addEventListener("open-drawer", () => this.#slide(true));
+    addEventListener("keydown", (event) => {
+      if (!((event.ctrlKey || event.metaKey) && event.shiftKey && event.code === "KeyO")) return;
+      event.preventDefault();
+      newChat();
+    });
+  }
+
+  /** Follows the address. */
+  moved() {
+    const { view, id } = currentPlace();
+    if (view === "chat") this.#lastChat = id;
+    const entry = ([name, label]) => {
+      const href = link(name, name === "chat" && this.#lastChat);
+      return h("a.row", { href, "aria-current": name === view ? "page" : null, "data-key": name }, icon(name), label);
+    };
+    fill(this.#views, Object.entries(VIEWS).map(entry));
+    this.sessions.draw();
+  }
+
+  #slide(open) {
+    if (open === this.element.classList.contains("open")) return;
+    const stage = document.querySelector(".stage");
+    this.element.classList.toggle("open", open);
+    stage.inert = open;
+    (open ? this.element : stage).querySelector(".narrow-only")?.focus();
+  }
+}
