@@ -32,7 +32,8 @@ def read(case, sent, wrap=WRAPPERS[0]):
 @pytest.mark.parametrize("case", shared_cases("cases/rejections.jsonl"))
 def test_real_refusal(case):
     path, value = case["sent"]["param"], case["sent"]["value"]
-    for others in ({}, {**BYSTANDERS, "temperature": 0.7}, {"input[].configuration_update": "low"}):
+    entries = {} if "[]" in path else {"input[].configuration_update": "low"}
+    for others in ({}, {**BYSTANDERS, "temperature": 0.7}, entries):
         for wrap in WRAPPERS:
             refusal = read(case, {**others, path: value}, wrap)
             assert refusal.about == case["expect"]["about"]

@@ -29,6 +29,7 @@ _LOCATION_KEYS = ("loc", "path", "field")
 _STATUS_KEYS = ("code", "status", "status_code", "statusCode", "raw_status_code", "originalStatusCode")
 _CODE_KEYS = ("code", "error_code", "type", "__type", "status", "error_type")
 _STATUS_OF_KIND = {
+    422: ("extraforbidden",),  # pydantic's unknown field, which is no 403
     529: ("overloaded",),
     429: ("ratelimit", "throttl", "resourceexhausted", "toomanyrequests", "quota", "slowdown"),
     401: ("authentication", "unauthenticated", "unauthorized", "invalidapikey"),

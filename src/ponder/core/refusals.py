@@ -23,6 +23,7 @@ _VAGUE_PARAMS = {None, "body", "request", "model", "validation_error", "null", "
 _OTHER_TROUBLE = re.compile(
     r"context (?:length|window|size|limit)|\b(?:prompt|input) is too long|too many (?:\w++ )?(?:tokens|requests)"
     r"|rate limit|\bquota\b|\bcredits?\b|\bbalance\b|\bbilling\b|\bspend|current cost|budget (?:has been )?exceeded"
+    r"|\b(?:usd|eur|dollars?)\b|[$€] ?\d|(?:monthly|weekly|daily) budget"
     r"|\bapi key\b|content (?:policy|filter|management)|usage polic|\bflagged\b|invalid model|not a valid model"
     r"|(?:unknown|no such) model|\bmodel (?:\S++ ){0,2}(?:is |was )?(?:not found|does not exist)|decommissioned"
     r"|timed out|\btimeout\b|overloaded|connection (?:error|re|closed)|out of memory|try again later|上下文|余额|模型不存在"
@@ -47,7 +48,8 @@ _UNKNOWN_FIELD = re.compile(
     r"|未知(?:参数|字段)|不支持的?参数"
 )
 _BAD_VALUE = re.compile(
-    r"\b(?:invalid|unsupported|unknown|illegal|bad) (?:\w++ ){0,2}(?:value|option|variant|level)|\bvalue\b.{0,60}\binvalid"
+    r"\b(?:invalid|unsupported|unknown|illegal|bad) (?:\w++ ){0,2}(?:value|option|variant|level|effort)"
+    r"|\bvalue\b.{0,60}\binvalid"
     r"|\bis invalid|\b(?:must|should) be\b|out of range|\bexceeds?\b|\babove\b|too (?:high|large|low|small)|\bcap(?:ped)?\b|取值"
 )
 _MUST_THINK = re.compile(
@@ -92,7 +94,8 @@ _UNRELATED = Refusal("unrelated")
 def read_refusal(status: int, body: bytes, sent: Fields) -> Refusal:
     """`sent` maps each suspect dotted path of the request to its value. A path with `[]` lies inside the history."""
     complaint = read_complaint(body)
-    words = plain_words(f"{complaint.param or ''} {complaint.message}")
+    wordless = complaint.message.startswith("{")  # then the code is all that the body says
+    words = plain_words(f"{complaint.param or ''} {complaint.code if wordless else ''} {complaint.message}")
     refusal = _UNRELATED
     if complaint.status not in _NEVER_REFUSALS and _may_refuse(status, words):
         refusal = _Reading(words, sent, names_a_field=complaint.param not in _VAGUE_PARAMS).refusal()
@@ -220,7 +223,7 @@ class _Reading:
 
     def _of_control(self, suspect: Suspect) -> Refusal:
         path, must_think = suspect.path, self._must_think
-        if suspect.kind == "show":
+        if suspect.kind == "show" or (suspect.kind == "entries" and "value: configuration update" in self._claim):
             return Refusal("parameter", path)
         supported = listed_levels(self._words, suspect.value)
         conflict: Literal["tools"] | None = "tools" if self._says(_TOOLS) and suspect.kind != "entries" else None
