@@ -9,6 +9,8 @@ from ponder.core.profile import Dialect, Profile
 Auth = Literal["bearer", "anthropic", "azure", "google", "vertex", "aws"]
 EngineKind = Literal["claude-cli", "codex-cli", "acp"]
 
+_KEY_HEADERS: dict[Auth, str] = {"anthropic": "x-api-key", "azure": "api-key", "google": "x-goog-api-key"}
+
 
 class Provider(Struct, frozen=True, kw_only=True):
     """An endpoint with credentials, or a local program. It holds the names of keys, never a key."""
@@ -45,3 +47,8 @@ class Target(Struct, frozen=True):
     def origin(self) -> str:
         """Marks replay state, which goes back only where it came from."""
         return f"{self.dialect}:{self.name}"
+
+
+def key_header(auth: Auth, key: str) -> dict[str, str]:
+    name = _KEY_HEADERS.get(auth)
+    return {name: key} if name else {"authorization": f"Bearer {key}"}

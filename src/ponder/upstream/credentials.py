@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from ponder.core.errors import MissingKey
-from ponder.core.target import Auth, Provider
+from ponder.core.target import Provider, key_header
 from ponder.upstream.clouds import AwsSigner, google_token
 from ponder.upstream.key_command import command_token
 from ponder.upstream.tokens import Renewed
 
 HIDDEN = "[hidden]"
-_KEY_HEADERS: dict[Auth, str] = {"anthropic": "x-api-key", "azure": "api-key", "google": "x-goog-api-key"}
 _PADDING = " \t\r\n\ufeff\u00a0\u200b"
 _SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
 _MOST_SECRETS = 256
@@ -28,13 +27,13 @@ class Credentials:
         """Names are in lower case. AWS signs `url` and `body`, so both must leave byte for byte as given."""
         if key := self._key(provider):
             self._remember(key)
-            return _header(provider.auth, key)
+            return key_header(provider.auth, key)
         if provider.key_command or provider.auth == "vertex":
             token = await self._renewed(provider).token()
             self._remember(token.value)
             # Azure's tokens that expire come from Entra, and `api-key` does not take them.
             entra = provider.auth == "azure" and token.value.count(".") == 2
-            return _header("bearer" if entra else provider.auth, token.value) | token.headers
+            return key_header("bearer" if entra else provider.auth, token.value) | token.headers
         if provider.auth == "aws":
             return await self._aws.headers(provider, method, url, body)
         if provider.key_optional:
@@ -82,8 +81,3 @@ class Credentials:
             self._secrets[secret] = self._secrets.pop(secret, None)
             if len(self._secrets) > _MOST_SECRETS:
                 del self._secrets[next(iter(self._secrets))]
-
-
-def _header(auth: Auth, key: str) -> dict[str, str]:
-    name = _KEY_HEADERS.get(auth)
-    return {name: key} if name else {"authorization": f"Bearer {key}"}

@@ -1,0 +1,152 @@
+"""HTTP clients for the vendors' SDKs. A model call takes a `Passage`; any other request goes as it is."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import aclosing, closing
+from typing import Any
+
+import httpx2
+
+from ponder.sdk.addresses import Addresses
+from ponder.sdk.passage import Observer, Passage, Passages, Refused
+from ponder.sdk.requests import dialect_of
+from ponder.sdk.settings import ConfigSource, config_from, with_host_layer
+
+# What both SDKs give a client of their own. The timeout stays unset, so that they apply theirs.
+_SDK_DEFAULTS: dict[str, Any] = {
+    "follow_redirects": True,
+    "limits": httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+}
+
+
+def http_client(
+    effort: str | bool | None = None,
+    *,
+    budget: int | None = None,
+    ceiling: str | None = None,
+    strict: bool = False,
+    provider: str | None = None,
+    config: ConfigSource = None,
+    on_receipt: Observer | None = None,
+    **options: Any,
+) -> httpx2.Client:
+    """The `http_client` for `openai.OpenAI` or `anthropic.Anthropic`. Calls keep the SDK's address and key.
+
+    `effort` and `budget` apply to a call that names none, `ceiling` to every call. `strict` refuses a level that the
+    model lacks. `provider` says what is behind an address that ponder does not know. `config` is a config file's path,
+    or a dict of its keys. `on_receipt` gets each finished receipt. `options` go to `httpx2.Client`.
+    """
+    settings = with_host_layer(config_from(config), effort, budget, ceiling, strict)
+    return _Client(Passages(Addresses(settings, provider), on_receipt), options)
+
+
+def async_http_client(
+    effort: str | bool | None = None,
+    *,
+    budget: int | None = None,
+    ceiling: str | None = None,
+    strict: bool = False,
+    provider: str | None = None,
+    config: ConfigSource = None,
+    on_receipt: Observer | None = None,
+    **options: Any,
+) -> httpx2.AsyncClient:
+    """As `http_client`, for `openai.AsyncOpenAI` or `anthropic.AsyncAnthropic`."""
+    settings = with_host_layer(config_from(config), effort, budget, ceiling, strict)
+    return _AsyncClient(Passages(Addresses(settings, provider), on_receipt), options)
+
+
+class _Client(httpx2.Client):
+    def __init__(self, passages: Passages, options: dict[str, Any]) -> None:
+        super().__init__(**_SDK_DEFAULTS | options)
+        self._passages = passages
+
+    def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
+        if (client := dialect_of(request)) is None:
+            return super().send(request, stream=stream, **options)
+        request.read()
+        try:
+            passage = self._passages.begin(request, client)
+        except Refused as refused:
+            return refused.response
+        chunks = self._chunks(passage, options)
+        response = passage.response(_Body(next(chunks), chunks))
+        if not stream:
+            response.read()
+        return response
+
+    def _chunks(self, passage: Passage, options: dict[str, Any]) -> Generator[bytes]:
+        try:
+            while not passage.over:
+                with closing(super().send(passage.request(), stream=True, **options)) as upstream:
+                    passage.open(upstream)
+                    for chunk in upstream.iter_bytes():
+                        if data := passage.feed(chunk):
+                            yield data
+                        if not passage.listens:
+                            break
+                if data := passage.end():
+                    yield data
+        except BaseException as error:
+            passage.close(error)
+            raise
+
+
+class _AsyncClient(httpx2.AsyncClient):
+    def __init__(self, passages: Passages, options: dict[str, Any]) -> None:
+        super().__init__(**_SDK_DEFAULTS | options)
+        self._passages = passages
+
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
+        if (client := dialect_of(request)) is None:
+            return await super().send(request, stream=stream, **options)
+        await request.aread()
+        try:
+            passage = self._passages.begin(request, client)
+        except Refused as refused:
+            return refused.response
+        chunks = self._chunks(passage, options)
+        response = passage.response(_AsyncBody(await anext(chunks), chunks))
+        if not stream:
+            await response.aread()
+        return response
+
+    async def _chunks(self, passage: Passage, options: dict[str, Any]) -> AsyncGenerator[bytes]:
+        try:
+            while not passage.over:
+                async with aclosing(await super().send(passage.request(), stream=True, **options)) as upstream:
+                    passage.open(upstream)
+                    async for chunk in upstream.aiter_bytes():
+                        if data := passage.feed(chunk):
+                            yield data
+                        if not passage.listens:
+                            break
+                if data := passage.end():
+                    yield data
+        except BaseException as error:
+            passage.close(error)
+            raise
+
+
+class _Body(httpx2.SyncByteStream):
+    def __init__(self, first: bytes, rest: Generator[bytes]) -> None:
+        self._first, self._rest = first, rest
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._first
+        yield from self._rest
+
+    def close(self) -> None:
+        self._rest.close()
+
+
+class _AsyncBody(httpx2.AsyncByteStream):
+    def __init__(self, first: bytes, rest: AsyncGenerator[bytes]) -> None:
+        self._first, self._rest = first, rest
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        yield self._first
+        async for chunk in self._rest:
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
