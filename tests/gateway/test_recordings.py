@@ -1,6 +1,7 @@
 """Real providers' replies, played through the gateway."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_a_recording_reaches_every_client_with_the_same_text_thinking_calls_and_
     fake, converse, recorded, exchange
 ):
     said = said_in(exchange)
-    assert said.text or said.calls
+    assert said.text or said.calls or said.thinking
     fake.always(played(exchange))
     for client in CLIENTS:
         answer = converse(client, model_of(exchange), via=recorded, stream=is_streamed(exchange)).say()
@@ -49,7 +50,8 @@ def test_a_recording_reaches_every_client_with_the_same_text_thinking_calls_and_
             squeezed(said.thinking),
             said.calls,
         )
-        assert answer.usage == said.usage
+        # Responses has no way to leave the thinking count unknown.
+        assert answer.usage in (said.usage, replace(said.usage, thinking=said.usage.thinking or 0))
         assert (answer.receipt["input_tokens"], answer.receipt["output_tokens"]) == (
             said.usage.input,
             said.usage.output,
@@ -69,13 +71,19 @@ def test_in_its_own_dialect_a_recording_passes_through_with_nothing_lost(fake, r
     fake.play(played(exchange))
     dialect = dialect_of(exchange)
     response = recorded.http.post(PATHS[dialect], json=exchange["request"] | {"model": model_of(exchange)})
-    assert fake.last.body == exchange["request"]
-    audit(json.loads(response.headers["ponder-receipt"]), fake.requests)
+    receipt = json.loads(response.headers["ponder-receipt"])
+    audit(receipt, fake.requests)
+    # A client's `reasoning` object may be spelled anew, as the receipt says.
+    respelled = dialect == "chat" and "reasoning" in exchange["request"]
+    effort = dict.fromkeys(("reasoning", "reasoning_effort") if respelled else ())
+    assert fake.last.body | effort == exchange["request"] | effort
 
     sent, received = payloads(exchange), events_of(response.content) if is_streamed(exchange) else [response.json()]
     # What may differ: the name of Chat's thinking, and the envelope that gives unsigned reasoning a signature.
     signed = any(values_of("encrypted_content", sent))
     ours = {"chat": THINKING_AND_TEXT, "responses": () if signed else ("encrypted_content",), "messages": ()}[dialect]
+    if dialect == "chat" and not any(values_of("finish_reason", sent)):
+        received = [chunk for chunk in received if not any(values_of("finish_reason", chunk))]  # ponder supplies one
     assert without(received, ("ponder", *ours)) == without(sent, ours)
     relayed, said = (
         said_in(exchange | {"response": response.text if is_streamed(exchange) else received[0]}),
@@ -118,7 +126,9 @@ def test_the_second_request_of_a_loop_carries_the_state_that_the_provider_accept
     if key == "thoughtSignature":
         # The recording's SDK wrote the same bytes in the other base64 alphabet.
         accepted = [accepted[0].translate(str.maketrans("-_", "+/"))]
-    assert state_in(fake.last.body) == accepted
+    # OpenAI encrypts an item anew for the final event, and that is the copy that a Responses client keeps.
+    final = values_of(key, payloads(first)[-1]) if client == "responses" and key == "encrypted_content" else None
+    assert state_in(fake.last.body) in (accepted, final)
     assert values_of("phase", fake.last.body) == values_of("phase", second["request"])
 
 

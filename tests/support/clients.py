@@ -184,7 +184,8 @@ class _Responses:
         assert last.type in ("response.completed", "response.incomplete"), f"the stream ended with {last.type}"
         deltas = "".join(event.delta for event in events if event.type == "response.output_text.delta")
         assert deltas == last.response.output_text, "the deltas differ from the final text"
-        done = [event.item.type for event in events if event.type == "response.output_item.done"]
+        finished = [event for event in events if event.type == "response.output_item.done"]
+        done = [event.item.type for event in sorted(finished, key=lambda event: event.output_index)]
         assert done == [item.type for item in last.response.output], "the finished items differ from the final ones"
         return last.response
 

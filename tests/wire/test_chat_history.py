@@ -44,7 +44,7 @@ def translated(messages, stored, to):
 
 
 STATES = {
-    "text": ([{"reasoning": "a"}, {"reasoning": "b"}, CALLING], {}, {"reasoning_content": "ab"}),
+    "text": ([{"reasoning": "a"}, {"reasoning": "b"}, CALLING], {}, {"reasoning": "ab"}),
     "text under the provider's name": (
         [{"reasoning": "a"}, CALLING],
         {"replay_field": "reasoning"},

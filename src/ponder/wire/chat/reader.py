@@ -114,7 +114,9 @@ class ChatReader:
         if not STATE_FIELDS.isdisjoint(delta):
             self._state.add_fields(delta)
         thinking = delta.get(SHOWN)
-        if thinking := thinking if thinking and type(thinking) is str else thinking_in(delta):
+        if not (thinking and type(thinking) is str) and (thinking := thinking_in(delta)) and not self._state.texts:
+            self._state.note_name(delta)
+        if thinking:
             self._state.texts.append(thinking)
             if not self._queue.calls:
                 self._thinking = True

@@ -1,7 +1,8 @@
 """What Chat servers want back of their thinking: gathered from a reply, and put on an assistant message again.
 
 A state's data is `unsigned` (plain text, with the `detail` entry that it came in, if any), or else `text` with any of
-`reasoning_details`, the opaque fields, and `calls`: the `extra_content` of each tool call, by position.
+`reasoning_details`, the opaque fields, and `calls`: the `extra_content` of each tool call, by position. Either may
+name the `field` that the text came in, where that is not the usual one.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from ponder.core.messages import Part, State, Thinking
 from ponder.core.paths import JsonObject, read_path
 from ponder.core.target import Target
-from ponder.wire.chat.content import DETAILS, TEXT_FIELDS, text_in, thinking_parts
+from ponder.wire.chat.content import DETAILS, SHOWN, TEXT_FIELDS, text_in, thinking_parts
 from ponder.wire.fields import objects
 
 EXTRA = "extra_content"  # Gemini's signatures, on a message or on a tool call
@@ -25,12 +26,16 @@ class Gathered:
     def __init__(self, origin: str) -> None:
         self._origin = origin
         self.texts: list[str] = []
+        self._name: JsonObject = {}
         self._fragments: list[JsonObject] = []
         self._fields: JsonObject = {}
 
     def add_fields(self, delta: JsonObject) -> None:
         self._fragments += objects(delta.get(DETAILS))
         self._fields |= _opaque_fields(delta)
+
+    def note_name(self, delta: JsonObject) -> None:
+        self._name = next(({"field": name} for name in TEXT_FIELDS[1:] if delta.get(name)), {})
 
     def add_call(self, position: int, extra: JsonObject) -> None:
         self._fields.setdefault("calls", {})[str(position)] = extra
@@ -39,12 +44,12 @@ class Gathered:
         text, details, fields = "".join(self.texts), _merged(self._fragments), self._fields
         self.texts, self._fragments, self._fields = [], [], {}
         if not fields and not details:
-            return State(self._origin, {"unsigned": text}) if text else None
+            return State(self._origin, {"unsigned": text, **self._name}) if text else None
         if not fields and len(details) == 1 and details[0].get("text") == text and not details[0].get("signature"):
             return State(self._origin, {"unsigned": text, "detail": {**details[0], "text": ""}}) if text else None
         if details:
             fields[DETAILS] = details
-        return State(self._origin, {"text": text, **fields})
+        return State(self._origin, {"text": text, **self._name, **fields})
 
 
 def own_states(parts: Iterable[Part], origin: str) -> list[JsonObject]:
@@ -65,16 +70,19 @@ def with_states(message: JsonObject, states: Sequence[JsonObject], target: Targe
             message = with_call_extras(message, extras)
     if fragments:
         fields[DETAILS] = _merged(fragments)
-    return with_text(message | fields, plain_text(states), target)
+    came_in = next((name for data in states if (name := data.get("field")) in TEXT_FIELDS), None)
+    return with_text(message | fields, plain_text(states), target, came_in)
 
 
 def plain_text(states: Sequence[JsonObject]) -> str:
     return "".join(map(_text_of, states))
 
 
-def with_text(message: JsonObject, text: str, target: Target) -> JsonObject:
-    """Puts thinking text where this provider takes it, if anywhere."""
+def with_text(message: JsonObject, text: str, target: Target, came_in: str | None = None) -> JsonObject:
+    """Puts thinking text where this provider takes it, if anywhere: failing a rule, in the field that it came in."""
     field = target.profile.replay_field
+    if came_in and field == SHOWN and not target.profile.replay_required:
+        field = came_in
     if not text or field in (None, EXTRA):
         return message
     if message.get(DETAILS) and (field == DETAILS or not target.profile.replay_required):

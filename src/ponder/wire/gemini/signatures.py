@@ -9,6 +9,7 @@ from msgspec import Struct
 from ponder.core.messages import State
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Notes
+from ponder.wire.past import UNREADABLE
 
 FIELD = "thoughtSignature"
 PLACEHOLDER = base64.b64encode(b"skip_thought_signature_validator").decode()
@@ -29,7 +30,7 @@ def signed_of(state: State, notes: Notes) -> Signed | None:
     try:
         return msgspec.convert(state.data, Signed)
     except (msgspec.ValidationError, UnicodeError):
-        notes.add("thinking_unreadable", "past thinking with a damaged signature was left out")
+        notes.add(*UNREADABLE)
         return None
 
 
