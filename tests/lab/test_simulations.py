@@ -65,7 +65,7 @@ def test_false_alarms_stay_rare_with_wild_noise_and_truncation():
 
     def draw():
         low, high = (round(500 * exp(rng.gauss(0, 1.5))) for _ in range(2))
-        return Pair(min(low, 1000), min(high, 1000), low > 1000, high > 1000)
+        return Pair(min(low, 1000), min(high, 1000), max(low, high) > 1000)
 
     assert rates("dead, truncated", [probed(draw) for _ in range(2000)])["reaches"] <= 0.05
 

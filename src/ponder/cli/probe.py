@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from ponder.cli import measuring
+from ponder.cli.local import acting_user
 from ponder.cli.measuring import ShownProgress, ask_first, cost_text, opened, print_json, tell
 from ponder.cli.options import config_option
 from ponder.core.errors import PonderError
@@ -34,12 +35,12 @@ def command(
 ) -> None:
     """Measure whether the level reaches MODEL, by comparing its thinking at the lowest and the highest."""
     with opened(config) as (runtime, runner):
+        order = settled(runtime, model, acting_user(runtime))
         if forget:
-            name = settled(runtime, model).model or ""
-            runner.run(runtime.store.put("finding", name, None))
-            tell(f"{name} has no stored finding now.")
+            runner.run(runtime.store.put("finding", order.model or "", None))
+            tell(f"{order.model} has no stored finding now.")
             return
-        probe = runner.run(Probe.of(runtime, model, max_tokens))
+        probe = runner.run(Probe.of(runtime, order, max_tokens))
         _announce(probe)
         ask_first(yes)
         with ShownProgress() as progress:

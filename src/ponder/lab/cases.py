@@ -17,6 +17,7 @@ from ponder.lab.checks import KINDS, Check, Kind, missing_program
 from ponder.lab.numbers import written_number
 from ponder.lab.rows import Row, read_rows
 
+EXAMPLE = Path(__file__).with_name("example.jsonl")
 MOST_CASES = 10_000
 _FAULTS_SHOWN = 10
 _FIELDS = ("id", "prompt", "messages", "system", "check", "expected", "tolerance")

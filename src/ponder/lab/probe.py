@@ -15,9 +15,10 @@ from ponder.lab.diagnosis import diagnose
 from ponder.lab.estimate import Estimate, Intended, estimate
 from ponder.lab.observations import BudgetCheck, Observations
 from ponder.lab.puzzles import puzzles
-from ponder.lab.subject import Subject, distinct_levels, nothing_to_compare, settled, subject_of, user_message
+from ponder.lab.subject import Subject, distinct_levels, nothing_to_compare, subject_of, user_message
 from ponder.lab.verdict import LOOKS, Pair, judge
 from ponder.routing.memory import Finding
+from ponder.routing.order import Order
 from ponder.runtime.runtime import Runtime
 
 USUAL_CAP = 8192
@@ -35,8 +36,7 @@ class Probe:
     """One run. Make it with `Probe.of`."""
 
     @classmethod
-    async def of(cls, runtime: Runtime, model: str, max_tokens: int | None) -> "Probe":
-        order = settled(runtime, model)
+    async def of(cls, runtime: Runtime, order: Order, max_tokens: int | None) -> "Probe":
         # An earlier finding changes the profile, and would hide what is to be measured again.
         runtime.memory.put("finding", order.model or "", None)
         return cls(runtime, await subject_of(runtime, order), max_tokens)

@@ -23,8 +23,8 @@ class Subject(Struct, frozen=True):
         return self.ceiling is None or RANK[level] <= RANK[self.ceiling]
 
 
-def settled(runtime: Runtime, model: str, agent: str | None = None) -> Order:
-    order = runtime.router.settle(Order(model=model, agent=agent, bare=True, repair=False))
+def settled(runtime: Runtime, model: str, user: str, agent: str | None = None) -> Order:
+    order = runtime.router.settle(Order(model=model, user=user, agent=agent, bare=True, repair=False))
     if order.effort:
         raise InvalidArgument(f"{quoted(model)} names an effort, but the levels are what is compared. Leave it out.")
     return order

@@ -104,7 +104,8 @@ def _auto(
     kind = order.turn or (agent.turn if agent else None) or order.usual_turn
     start, reason = TURN_KINDS[kind], f"a {kind} turn"
     if tuned := memory.tuned(target.name, order.agent):
-        start, reason = tuned.level, f"tuned on {tuned.cases} cases"
+        whose = f" for {tuned.agent}" if tuned.agent else ""
+        start, reason = tuned.level, f"tuned{whose} on {tuned.cases} cases"
     talk = conversation_of(job)
     if target.profile.per_message:
         talk = replace(talk, cached_from=None)

@@ -29,6 +29,7 @@ class Tuned(Struct, frozen=True, kw_only=True):
     level: Level
     cases: int
     created: float
+    agent: str | None = None  # None: for every use of the model
 
 
 Setting = Layer | Lesson | Finding | Tuned

@@ -1,0 +1,183 @@
+"""`ponder tune`."""
+
+import asyncio
+import os
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from ponder.cli import measuring
+from ponder.cli.local import acting_user
+from ponder.cli.measuring import ShownProgress, ask_first, cost_text, opened, print_json, tell
+from ponder.cli.options import config_option
+from ponder.cli.table import print_table
+from ponder.core.errors import InvalidArgument, PonderError, quoted
+from ponder.core.levels import LEVELS, Level, is_level, parse_effort
+from ponder.core.terminal import plain
+from ponder.lab import applying
+from ponder.lab.advice import advice, counted, table
+from ponder.lab.caller import Caller, total_cost
+from ponder.lab.cases import EXAMPLE, read_cases
+from ponder.lab.checks import KINDS, Kind
+from ponder.lab.estimate import dollars
+from ponder.lab.recommend import DEFAULT_MARGIN
+from ponder.lab.report import report
+from ponder.lab.results import Results, Trial, results_of
+from ponder.lab.subject import settled, subject_of
+from ponder.lab.tune import Tune
+from ponder.routing.memory import tuned_key
+
+_RESUMING = "The answers so far are kept. Run the command again, without --fresh, to go on from there."
+_file = click.Path(path_type=Path, readable=False)
+
+
+def _levels(ctx: click.Context, param: click.Parameter, listed: str | None) -> list[Level]:
+    levels = []
+    for word in () if listed is None else listed.strip(", ").split(","):
+        if not is_level(level := parse_effort(word, "--levels")):
+            raise InvalidArgument(f"--levels: {quoted(word)} is not a level. Accepted: {', '.join(LEVELS)}.")
+        levels.append(level)
+    return levels
+
+
+def _margin(ctx: click.Context, param: click.Parameter, points: float) -> float:
+    if not 0.1 <= points <= 50:
+        raise InvalidArgument(f"--margin: {points:g} is out of range. Give points of accuracy, from 0.1 to 50.")
+    return points / 100
+
+
+@click.command()
+@click.argument("model")
+@click.argument("path", metavar="CASES", type=_file, required=False)
+@config_option
+@click.option("--example", is_flag=True, help="Run the cases that ship with ponder, in place of CASES.")
+@click.option("--check", type=click.Choice(KINDS, case_sensitive=False), help="For the cases that name no check.")
+@click.option("--encoding", metavar="NAME", help="Of CASES, if it is not Unicode.")
+@click.option("--agent", metavar="NAME", help="Use this agent's system prompt, and apply the level to it alone.")
+@click.option("--levels", metavar="A,B", callback=_levels, help="Only these. The highest is the reference.")
+@click.option(
+    "--margin",
+    default=DEFAULT_MARGIN * 100,
+    metavar="POINTS",
+    callback=_margin,
+    show_default=True,
+    help="The accuracy that a cheaper level may lose.",
+)
+@click.option("--max-tokens", type=measuring.output_cap, metavar="N", help="The cap on each reply.")
+@click.option("--report", "page", type=_file, metavar="FILE", help="Write an HTML report.")
+@click.option("--apply", is_flag=True, help="Store the level as Auto's starting point.")
+@click.option("--forget", is_flag=True, help="Remove the stored level, and make no call.")
+@click.option("--fresh", is_flag=True, help="Ask again for the answers that earlier runs have kept.")
+@measuring.parallel_option
+@measuring.yes_option
+@measuring.json_option
+def command(
+    model: str,
+    path: Path | None,
+    config: Path | None,
+    example: bool,
+    check: Kind | None,
+    encoding: str | None,
+    agent: str | None,
+    levels: list[Level],
+    margin: float,
+    max_tokens: int | None,
+    page: Path | None,
+    apply: bool,
+    forget: bool,
+    fresh: bool,
+    parallel: int,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Run CASES at each level of MODEL, and recommend the cheapest that is good enough.
+
+    MODEL may be an agent. CASES is CSV or JSONL, with the fields prompt (or messages), check and expected.
+    A check is exact, contains, number, regex, or command, which gets the answer on standard input.
+    """
+    if [path is not None, example, forget].count(True) != 1:
+        raise InvalidArgument("Give one of these: a file of cases, --example, or --forget.")
+    if forget:
+        _forget(config, model, agent)
+        return
+    path = path or EXAMPLE
+    cases = read_cases(path, check, encoding)
+    if page:
+        _check_page(page, path)
+    with opened(config) as (runtime, runner):
+        order = settled(runtime, model, acting_user(runtime), agent)
+        tune = Tune(runtime, runner.run(subject_of(runtime, order)), cases, levels, max_tokens, fresh)
+        _confirm(tune, yes)
+        with ShownProgress() as progress:
+            caller = Caller(runtime, parallel, progress)
+            trials = _run(runner, tune, caller)
+        results = results_of(tune.subject, tune.levels, trials, margin)
+        results.max_tokens, results.reused = max_tokens, len(tune.kept)
+        results.calls, results.cost = len(caller.samples), total_cost(caller.samples)
+        results.advice = advice(results)
+        if apply:
+            runner.run(applying.apply(runtime, results))
+        (print_json if as_json else _print)(results)
+        if apply:
+            tell("\n" + "\n".join(applying.effects(runtime.router, order, results, tune.cases)))
+        if page:
+            _write(page, report(results, trials, "ponder's example" if example else path.name))
+
+
+def _forget(config: Path | None, model: str, agent: str | None) -> None:
+    with opened(config) as (runtime, runner):
+        order = settled(runtime, model, acting_user(runtime), agent)
+        runner.run(runtime.store.put("tuned", tuned_key(order.model or "", order.agent), None))
+        tell(f"No tuned level is stored for {applying.whose(order)} now.")
+
+
+def _check_page(page: Path, cases: Path) -> None:
+    if os.path.realpath(page) == os.path.realpath(cases):
+        raise InvalidArgument(f"--report: {page} holds the cases. Name another file.")
+    place = page if os.access(page, os.F_OK) else page.parent / "."
+    if not os.access(place, os.W_OK) or page.is_dir() or not page.parent.is_dir():
+        raise InvalidArgument(f"--report: cannot write {page}. Name a file in a folder that exists and is yours.")
+
+
+def _confirm(tune: Tune, yes: bool) -> None:
+    likely = tune.estimate()
+    tell(f"Tuning {tune.subject.target.name} on {counted(len(tune.cases), 'case')}, at {', '.join(tune.levels)}.")
+    if tune.kept:
+        tell(f"Kept from earlier runs, and not paid for again: {counted(len(tune.kept), 'answer')} (see --fresh).")
+    if commands := list(dict.fromkeys(case.check.expected for case in tune.cases if case.check.kind == "command")):
+        tell(f"The checks run {counted(len(commands), 'shell command')}: {', '.join(map(quoted, commands[:3]))}")
+    if likely.calls:
+        most = "" if likely.most_cost is None else f", and {dollars(likely.most_cost)} at the very most"
+        tell(f"It takes {counted(likely.calls, 'call')}: {cost_text(likely)}{most}.")
+        ask_first(yes)
+
+
+def _run(runner: asyncio.Runner, tune: Tune, caller: Caller) -> list[Trial]:
+    try:
+        return runner.run(tune.run(caller))
+    except (KeyboardInterrupt, PonderError):
+        if any(sample.replied for sample in caller.samples):
+            tell(f"\n{_RESUMING}")
+        raise
+
+
+def _print(results: Results) -> None:
+    click.echo()
+    print_table(*table(results))
+    click.echo(f"\nRecommended: {results.recommended}")
+    spent = [f"This run cost {dollars(results.cost)}."] if results.cost else []
+    click.echo(_wrapped([*results.advice, *results.errors, *spent]))
+
+
+def _wrapped(paragraphs: Iterable[str]) -> str:
+    return "\n".join(textwrap.fill(plain(each), 100, break_on_hyphens=False) for each in paragraphs)
+
+
+def _write(page: Path, html: str) -> None:
+    try:
+        page.write_text(html, encoding="utf-8")
+    except OSError as error:
+        raise PonderError(f"--report: cannot write {page}: {error.strerror}. {_RESUMING}") from None
+    tell(f"The report is in {page}.")
