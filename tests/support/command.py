@@ -1,0 +1,36 @@
+"""The `ponder` command, run as a user runs it."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.fakes import ENVIRON
+
+
+class Command:
+    """Runs in `folder`, and finds there the config that `configure` writes."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.environ = dict(ENVIRON)
+
+    def configure(self, config):
+        (self.folder / "ponder.yaml").write_text(config if isinstance(config, str) else json.dumps(config), "utf-8")
+        return self
+
+    def start(self, *arguments):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [sys.executable, "-m", "ponder", *arguments]
+        return subprocess.Popen(command, cwd=self.folder, env=os.environ | self.environ, **pipes)
+
+    def __call__(self, *arguments, stdin=b"", status=0):
+        with self.start(*arguments) as process:
+            out, err = (data.decode() for data in process.communicate(stdin, timeout=170))
+        assert "Traceback" not in err, err
+        assert process.returncode == status, out + err
+        return subprocess.CompletedProcess(arguments, status, out, err)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
