@@ -8,7 +8,7 @@ import openai
 import pytest
 
 import ponder
-from tests.support.clients import API_ERRORS, CLIENT_KEY, CLOCK, WEATHER, plain_request
+from tests.support.clients import API_ERRORS, CLIENT_KEY, CLOCK, WEATHER, Conversation, plain_request
 from tests.support.fakes import Call, Raw, Reply, Thinking, Usage
 from tests.support.models import MODELS, every_client, every_pair, streamed_and_not
 
@@ -257,8 +257,6 @@ def test_threads_share_a_client(fake, library):
 
 @every_client
 def test_the_receipt_of_a_call_through_the_gateway_is_found_too(fake, start_gateway, client):
-    from tests.support.clients import Conversation
-
     gateway = start_gateway({"providers": fake.providers()})
     answer = Conversation(gateway.url, client, "responses/gpt-5.5").say(effort="max")
     assert str(ponder.receipt(answer.reply)) == "max→xhigh (message)"

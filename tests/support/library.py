@@ -61,12 +61,14 @@ def _without_extras(options):
 
 
 def detour(fake, request):
-    """Sends a request for any address to the fake, where the host becomes the provider's name."""
+    """The request for any address, turned to the fake, where the host becomes the provider's name."""
     url = httpx2.URL(f"{fake.url}/{request.url.host}{request.url.raw_path.decode()}")
     return httpx2.Request(request.method, url, headers=request.headers, content=request.content)
 
 
 class Detour(httpx2.HTTPTransport):
+    """Lets a test name a vendor's address, and reach only the fake."""
+
     def __init__(self, fake):
         super().__init__(verify=False)
         self._fake = fake

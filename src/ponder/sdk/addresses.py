@@ -77,7 +77,9 @@ class Addresses:
         exact = next((each for each in usual if _is_at(each, base_url)), None)
         host = urlsplit(base_url).netloc
         known = exact or next((each for each in usual if urlsplit(each.base_url or "").netloc == host), None)
-        dialect = None if exact and client in self._dialects(exact) else client
+        spoken = self._dialects(exact) if exact else ()
+        # Anthropic's route for OpenAI's SDK ignores `reasoning_effort`, so a receipt for it would not be true.
+        dialect = None if client in spoken or spoken == ("messages",) else client
         section = ProviderConfig(type=known.type if known else _UNKNOWN_SERVER, base_url=base_url, dialect=dialect)
         if exact and exact.name not in self._config.providers:
             return exact.name, section

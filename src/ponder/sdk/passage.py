@@ -16,7 +16,7 @@ from ponder.call.call import Call
 from ponder.call.job import Job
 from ponder.config.schema import LOCAL_USER
 from ponder.core.error_bodies import read_failure
-from ponder.core.errors import Failure, PonderError, UpstreamError, failure_of
+from ponder.core.errors import Failure, InvalidArgument, PonderError, UpstreamError, failure_of, quoted
 from ponder.core.paths import JsonObject, with_path
 from ponder.core.profile import Dialect
 from ponder.core.receipt import Receipt
@@ -24,7 +24,7 @@ from ponder.routing.headers import order_from
 from ponder.sdk.addresses import Addresses
 from ponder.sdk.kept import Kept
 from ponder.sdk.receipts import LIVE_RECEIPT
-from ponder.sdk.requests import base_url_of, check_unsigned, key_of, outgoing
+from ponder.sdk.requests import base_url_of, check_writable, key_of, outgoing
 from ponder.wire.frames import SseSplitter, sse
 from ponder.wire.registry import CLIENTS
 from ponder.wire.requests import model_in, request_object
@@ -53,12 +53,14 @@ class Passages:
     """What the calls of one HTTP client share."""
 
     def __init__(self, addresses: Addresses, observer: Observer | None) -> None:
+        if not (observer is None or callable(observer)):
+            raise InvalidArgument(f"on_receipt: {quoted(observer)} is not a function. Give one that takes a receipt.")
         self._addresses, self._observer, self._kept = addresses, observer, Kept()
 
     def begin(self, request: httpx2.Request, client: Dialect) -> "Passage":
         """`request` has been read. Raises `Refused`."""
         try:
-            check_unsigned(request)
+            check_writable(request)
             body, headers = request_object(request.content), dict(request.headers)
             router = self._addresses.router(base_url_of(request, client), client)
             order = router.settle(order_from(headers, model_in(body), LOCAL_USER))

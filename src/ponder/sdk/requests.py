@@ -1,5 +1,7 @@
 """An SDK's request, and the one that goes to the provider in its place."""
 
+import re
+
 import httpx2
 
 from ponder.call.draft import Draft
@@ -10,17 +12,22 @@ from ponder.wire.registry import CLIENTS
 
 _ROUTES: dict[Dialect, str] = {"chat": "/chat/completions", "responses": "/responses", "messages": "/messages"}
 _KEY_HEADERS = ("x-api-key", "api-key", "authorization")
-_OPENAI_APIS = {"chat", "responses"}
+_OPENAI_APIS: set[Dialect] = {"chat", "responses"}
+# Where Anthropic's SDK calls a model on Bedrock and on Vertex.
+_CLOUD_ROUTE = re.compile(
+    r"/model/.+/invoke(-with-response-stream)?$|/models/(?!count-tokens:).+:(streamR|r)awPredict$"
+)
 
 
 def dialect_of(request: httpx2.Request) -> Dialect | None:
     """None for a request that is no model call."""
-    path = request.url.path
-    dialect = next((dialect for dialect, route in _ROUTES.items() if path.endswith(route)), None)
-    # OpenAI's threads have a route that ends in /messages too.
-    if request.method != "POST" or (dialect == "messages" and not path.endswith("/v1/messages")):
+    if request.method != "POST":
         return None
-    return dialect
+    path = request.url.path
+    if path.endswith("/v1/messages") or _CLOUD_ROUTE.search(path):
+        return "messages"
+    # OpenAI's threads have a route that ends in /messages too.
+    return next((dialect for dialect in _OPENAI_APIS if path.endswith(_ROUTES[dialect])), None)
 
 
 def base_url_of(request: httpx2.Request, client: Dialect) -> str:
@@ -32,11 +39,12 @@ def key_of(request: httpx2.Request) -> str:
     return next(filter(None, offered), "")
 
 
-def check_unsigned(request: httpx2.Request) -> None:
-    if request.headers.get("authorization", "").startswith("AWS4-"):
+def check_writable(request: httpx2.Request) -> None:
+    """Such a call must not pass as it is, which would lose its effort in silence."""
+    if request.headers.get("authorization", "").startswith("AWS4-") or _CLOUD_ROUTE.search(request.url.path):
         raise InvalidArgument(
-            "The SDK has signed this request's body, so ponder cannot set the effort in it. Use a bearer key, pass "
-            "`ponder.plan(...).kwargs` on a client without ponder, or call through `ponder serve`."
+            "ponder cannot set the effort in a request that the SDK has signed, or made for Bedrock's or Vertex's own "
+            "route. Pass `ponder.plan(...).kwargs` on a client without ponder, or call through `ponder serve`."
         )
 
 

@@ -1,0 +1,32 @@
+"""The examples of docs/library.md print what their comments say."""
+
+import re
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from tests.support.clients import CLIENT_KEY
+from tests.support.library import detour
+from tests.support.models import enforce_rules
+
+PAGE = Path(__file__).parents[2] / "docs" / "library.md"
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def _only_the_fake(fake, monkeypatch):
+    enforce_rules(fake)
+    for name in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+        monkeypatch.setenv(name, CLIENT_KEY)
+    monkeypatch.setenv("no_proxy", "*")
+    for kind, method in ((httpx2.HTTPTransport, "handle_request"), (httpx2.AsyncHTTPTransport, "handle_async_request")):
+        send = getattr(kind, method)
+        monkeypatch.setattr(kind, method, lambda self, request, send=send: send(self, detour(fake, request)))
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
+def test_an_example(fake, example, capsys):
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", example)
+    assert [seen.status for seen in fake.requests] == [200]
