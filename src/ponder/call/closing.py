@@ -5,9 +5,10 @@ from ponder.call.reading import Reading
 from ponder.core.events import Ending
 from ponder.core.messages import Message
 from ponder.core.paths import read_path
-from ponder.core.receipt import Note, Receipt
+from ponder.core.receipt import Note, Receipt, tokens_in
 
 _OVERRUN = 1.25  # an estimate from the text is about this rough
+_CLOSING_TOKENS = 32
 
 
 def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, ending: Ending) -> None:
@@ -17,15 +18,20 @@ def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, endin
     thought = bool(thinking or receipt.thinking_tokens)
     notes = receipt.notes
     if reading.limited and (limiter := reading.limited.limiter).stopped:
-        receipt.thinking_tokens, receipt.thinking_tokens_estimated = limiter.tokens, True
+        further = tokens_in(len(reading.limited.further))
+        receipt.thinking_tokens, receipt.thinking_tokens_estimated = limiter.tokens + further, True
         if limiter.stopped == "loop":
             notes.append(
                 Note("loop_guard", "the thinking repeated itself, so ponder ended it and asked for the answer")
             )
         else:
             notes.append(Note("budget_enforced", "ponder ended the thinking at the budget and asked for the answer"))
+        if further:
+            notes.append(Note("thought_again", f"the model thought again after that, for about {further} tokens"))
     elif _overran(receipt, draft):
         notes.append(Note("budget_overrun", "the model thought past the budget that was sent"))
+    elif draft.limited and draft.plan.budget and not reading.limited:
+        notes.append(Note("budget_not_enforced", "the budget is not enforced: the provider did not stream its reply"))
     notes += thought_anyway(receipt, thought)
     if reading.stray_closer:
         text = "the answer closes a thinking block that it never opened; set `starts_in_thinking: true` for this model"
@@ -42,7 +48,7 @@ def thought_anyway(receipt: Receipt, thought: bool) -> list[Note]:
 def _overran(receipt: Receipt, draft: Draft) -> bool:
     budget = draft.target.profile.budget
     sent = draft.sent.get(budget.path) if budget else None
-    return isinstance(sent, int) and 0 < sent * _OVERRUN < (receipt.thinking_tokens or 0)
+    return isinstance(sent, int) and sent > 0 and (receipt.thinking_tokens or 0) > sent * _OVERRUN + _CLOSING_TOKENS
 
 
 def _no_answer(draft: Draft, ending: Ending) -> Note:

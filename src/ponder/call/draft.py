@@ -5,6 +5,7 @@ from msgspec import Struct
 from ponder.call import effort, fitting
 from ponder.call.asked import NOTHING_ASKED, Asked
 from ponder.call.job import Job, Policy
+from ponder.call.marks import marks
 from ponder.core.choice import Choice
 from ponder.core.history import History, to_remove
 from ponder.core.paths import Fields, JsonObject, read_path, without_path
@@ -69,7 +70,8 @@ def draft(job: Job, target: Target, choice: Choice, asked: Asked, policy: Policy
         body = fitting.with_cap_renamed(body, layout, profile, notes)
     body = fitting.without_refused(body, profile, made.thinks, notes)
 
-    limited = _can_limit(body, target, made, policy, notes)
+    if limited := _can_limit(body, target, made, policy, notes):
+        made = fitting.with_room_for_answer(made, body, layout)
     stops = _stops_in(body, target) if changed and made.thinks and profile.stops_in_thinking else ()
     if stops:
         notes.add("stop_applied", "the stop strings were applied to the answer alone")
@@ -80,7 +82,7 @@ def draft(job: Job, target: Target, choice: Choice, asked: Asked, policy: Policy
     return Draft(
         target=target,
         body=body,
-        headers=_headers(job, target, adds_entries=layout.entry_path in sent and not asked.entries),
+        headers=_headers(job, target, body, adds_entries=layout.entry_path in sent and not asked.entries),
         stream=job.stream or watched,
         plan=made,
         sent=sent,
@@ -125,6 +127,8 @@ def _can_limit(body: JsonObject, target: Target, made: Plan, policy: Policy, not
         return True
     if made.budget:
         notes.add("budget_not_enforced", f"the budget of {made.budget} is not enforced: this model has no such limit")
+    if policy.loop_guard:
+        notes.add("loop_guard_not_enforced", "the loop guard is not enforced: this reply cannot be continued")
     return False
 
 
@@ -139,12 +143,12 @@ def _streamed(body: JsonObject, target: Target) -> JsonObject:
     return body | {"stream": True} | counted
 
 
-def _headers(job: Job, target: Target, adds_entries: bool) -> dict[str, str]:
+def _headers(job: Job, target: Target, body: JsonObject, adds_entries: bool) -> dict[str, str]:
     layout = UPSTREAMS[target.dialect].LAYOUT
     headers = {"content-type": "application/json", **layout.headers}
     if job.client == target.dialect:
         headers |= {name: job.headers[name] for name in layout.forwarded_headers if name in job.headers}
-    headers |= target.provider.headers
+    headers |= marks(body, target) | target.provider.headers
     if adds_entries:
         for name, value in layout.entry_headers.items():
             headers[name] = f"{headers[name]},{value}" if name in headers else value

@@ -51,6 +51,17 @@ def with_cap_renamed(body: JsonObject, layout: Layout, profile: Profile, notes: 
     return body
 
 
+def with_room_for_answer(made: Plan, body: JsonObject, layout: Layout) -> Plan:
+    """For a budget that ponder enforces itself."""
+    if not (made.budget and (found := cap_in(body, layout))):
+        return made
+    most = found[1] - min(found[1] // 4, _ROOM_FOR_ANSWER)
+    if made.budget <= most:
+        return made
+    text = f"a budget of {made.budget} became {most}, to leave room for the answer under the cap"
+    return replace(made, budget=most).noting("budget_refitted", text)
+
+
 def giving_way_to_tools(made: Plan, body: JsonObject, dialect: UpstreamDialect, profile: Profile) -> Plan:
     """The plan without thinking, where the model refuses the request's tools while it thinks."""
     if not made.thinks or profile.refuses_forced_tool == profile.refuses_tools == "never":

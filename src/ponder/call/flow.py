@@ -53,13 +53,18 @@ class InlineThinking:
 class LimitedThinking:
     """Ends the thinking at a budget or a loop, and joins the continued reply on as if nothing had happened."""
 
-    def __init__(self, origin: str, budget: int | None, guard: bool) -> None:
-        self.limiter = Limiter(budget, guard)
+    def __init__(self, origin: str, limiter: Limiter) -> None:
+        self.limiter = limiter
         self.prefill: str | None = None  # the thinking to continue after, once it has been ended
         self._origin = origin
         self._echo = ""
         self._further: list[str] = []
         self._over = False
+
+    @property
+    def further(self) -> str:
+        """A second block of thinking, which some models open after the first has been ended."""
+        return "".join(self._further)
 
     def sift(self, events: list[Event]) -> list[Event]:
         if self._over:
@@ -70,7 +75,7 @@ class LimitedThinking:
         if self._over or self.prefill is None:
             return []
         self._over = True
-        return [ThinkingEnd(State(self._origin, {"unsigned": self.prefill + "".join(self._further)}))]
+        return [ThinkingEnd(State(self._origin, {"unsigned": self.prefill + self.further}))]
 
     def _until_cut(self, events: list[Event]) -> list[Event]:
         passed: list[Event] = []

@@ -9,6 +9,7 @@ from ponder.call.fitting import cap_in
 from ponder.call.flow import InlineThinking, LimitedThinking, StoppedAnswer
 from ponder.core.errors import UpstreamError, broken_reply
 from ponder.core.events import Ending, Event, Transcript, Usage
+from ponder.core.limiter import Limiter
 from ponder.core.paths import JsonObject, with_path
 from ponder.wire.dialect import Outlet
 from ponder.wire.frames import Frame, frame_object
@@ -27,7 +28,7 @@ class Reading:
         self.written: list[bytes] = []  # for the client, and not yet taken
         self.error_frame: Frame | None = None
         self.outlet = outlet
-        self.limited = LimitedThinking(draft.target.origin, draft.plan.budget, guard) if draft.limited else None
+        self.limited = _limited(draft, guard) if draft.limited else None
         self._stopped = StoppedAnswer(draft.stops) if draft.stops else None
         self._draft, self._call_id = draft, call_id
         self._continued = self._has_begun = False
@@ -123,3 +124,8 @@ class Reading:
             self.transcript.add(event)
         if self.outlet and (data := self.outlet.write(events, frame)):
             self.written.append(data)
+
+
+def _limited(draft: Draft, guard: bool) -> LimitedThinking:
+    cap = cap_in(draft.body, draft.dialect.LAYOUT)
+    return LimitedThinking(draft.target.origin, Limiter(draft.plan.budget, guard, cap and cap[1]))

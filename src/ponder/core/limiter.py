@@ -22,14 +22,19 @@ _CLOSINGS: dict[Reason, str] = {
 
 
 class Limiter:
-    """Takes the thinking of one reply, piece by piece. Once `stopped` is set, nothing more passes."""
+    """Takes the thinking of one reply, piece by piece. Once `stopped` is set, nothing more passes.
 
-    def __init__(self, budget: int | None, guard: bool) -> None:
+    `cap` is the limit on all output, of which the wait for a line's end may take only half of what the budget leaves.
+    """
+
+    def __init__(self, budget: int | None, guard: bool, cap: int | None = None) -> None:
         self.stopped: Reason | None = None
         self._budget = inf if budget is None else budget
         self._repeats = _Repeats() if guard else None
         self._looping = False
         self._hard_stop = self._budget + max(self._budget * _OVERRUN, LINE_TOKENS)
+        if cap and self._budget < cap:
+            self._hard_stop = min(self._hard_stop, (self._budget + cap) // 2)
         self._count = 0.0
         self._passed: list[str] = []
 
