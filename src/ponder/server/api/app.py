@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ponder.core.errors import PonderError, quoted
 from ponder.runtime.runtime import Runtime
+from ponder.server import page
 from ponder.server.api import layers, lessons, models, receipts, sessions, sessions_turns, system, thinking
 from ponder.server.api.route import Endpoint, json_reply
 
@@ -23,6 +24,7 @@ ENDPOINTS = [
     *receipts.routes,
     *sessions.routes,
     *sessions_turns.routes,
+    *page.routes,
 ]
 
 

@@ -24,6 +24,24 @@ export function fill(element, ...children) {
   if (key) keyed(key, element)?.focus({ preventScroll: true });
 }
 
+const keys = new WeakMap();
+
+/** Gives `parent` one child for each item, and keeps those it has: a new child would lose a click that is under way. */
+export function reconcile(parent, items, keyOf, draw) {
+  const focus = parent.contains(document.activeElement) && document.activeElement.dataset.key;
+  const wanted = new Map(items.map((item) => [keyOf(item), item]));
+  const had = new Map([...parent.children].map((child) => [keys.get(child), child]));
+  for (const [key, child] of had) if (!wanted.has(key)) child.remove();
+  let next = parent.firstElementChild;
+  for (const [key, item] of wanted) {
+    const child = had.get(key) ?? draw(item);
+    keys.set(child, key);
+    if (child === next) next = next.nextElementSibling;
+    else parent.insertBefore(child, next);
+  }
+  if (focus) keyed(focus, parent)?.focus({ preventScroll: true });
+}
+
 export function keyed(key, within = document) {
   return within.querySelector(`[data-key="${CSS.escape(key)}"]`);
 }

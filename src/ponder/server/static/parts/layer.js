@@ -33,7 +33,8 @@ export class Layer {
       h(
         "div.layer-fields",
         field("Effort", effortSelect(routing, `Effort for ${this.#name}`, (effort) => this.#write(api.put, { effort }))),
-        field("Model", this.#model(routing)),
+        // A gateway's client names its own model.
+        routing.kind !== "gateway" && field("Model", this.#model(routing)),
         field("Budget, in tokens", this.#budget(routing)),
       ),
       h("div.layer-standing", standing(routing.standing), isSet && routing.writable && reset),

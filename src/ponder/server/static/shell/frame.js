@@ -18,6 +18,10 @@ export function pageHead(title, ...controls) {
   return h("header.head", drawerButton(), h("h1.cut", title), controls);
 }
 
+export function section(title, about, ...content) {
+  return h("section.section", h("div", h("h2", title), about && h("p.muted", about)), content);
+}
+
 export function emptyState(title, ...content) {
   return h("div.empty", h("h2", title), content);
 }

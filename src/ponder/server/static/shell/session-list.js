@@ -27,9 +27,13 @@ export class SessionList {
       this.draw();
       if (this.#more) this.refresh();
     });
-    this.refresh();
+    this.loaded = this.#load().catch(() => {});
     whenStale(this.refresh);
     setInterval(() => document.hidden || this.refresh(), EVERY);
+  }
+
+  titleOf(id) {
+    return this.#sessions?.find((session) => session.id === id)?.title;
   }
 
   draw() {

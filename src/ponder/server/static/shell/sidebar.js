@@ -2,7 +2,7 @@
 
 import { fill, h } from "../base/dom.js";
 import { icon, iconButton } from "../base/icons.js";
-import { startChat } from "../chat/start.js";
+import { newChatButton, startChat } from "../chat/start.js";
 import { currentPlace, link } from "./places.js";
 import { SessionList } from "./session-list.js";
 
@@ -15,14 +15,10 @@ export class Sidebar {
   #lastChat = null;
 
   constructor(me) {
-    const newChat = () => {
-      this.#slide(false);
-      return startChat(me);
-    };
     this.element = h(
       "aside.sidebar",
       {
-        onclick: (event) => event.target.closest("a") && this.#slide(false),
+        onclick: (event) => event.target.closest("a, .new-chat") && this.#slide(false),
         onkeydown: (event) => event.key === "Escape" && this.#slide(false),
       },
       h(
@@ -32,7 +28,7 @@ export class Sidebar {
         me.keyed && h("small.cut", me.name),
         iconButton("close", "Close the sidebar", () => this.#slide(false), { class: "icon-button narrow-only" }),
       ),
-      h("button.button.new-chat", { onclick: newChat }, icon("plus"), "New chat"),
+      newChatButton(me),
       this.#views,
       this.sessions.element,
     );
@@ -40,7 +36,7 @@ export class Sidebar {
     addEventListener("keydown", (event) => {
       if (!((event.ctrlKey || event.metaKey) && event.shiftKey && event.code === "KeyO")) return;
       event.preventDefault();
-      newChat();
+      return startChat(me);
     });
   }
 

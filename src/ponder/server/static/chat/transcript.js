@@ -1,0 +1,101 @@
+// The messages of a session. It keeps the end in sight until the user scrolls up, and fetches earlier ones near the top.
+
+import { h } from "../base/dom.js";
+import { iconButton } from "../base/icons.js";
+import { paced } from "../base/pacing.js";
+import { whenStale } from "../shell/frame.js";
+import { question } from "./question.js";
+import { Reply } from "./reply.js";
+import { welcome } from "./welcome.js";
+
+const NEAR_THE_END = 32;
+
+export class Transcript {
+  #session;
+  #signal;
+  #shown = new Map();
+  #first = 0;
+  #end = -1;
+  #pinned = true;
+  #top = 0;
+  #fetchEarlier = paced(() => this.#prepend(), () => 100);
+  #earlier = h("button.button.earlier", { hidden: true, onclick: this.#fetchEarlier }, "Show earlier messages");
+  #list = h("div.messages");
+  #scroller = h("section.scroller", { tabindex: 0, "aria-label": "Messages", onscroll: () => this.#scrolled() });
+  #jump = iconButton("down", "Go to the end", () => this.toEnd(), { class: "icon-button jump", hidden: true });
+  element = h("div.transcript", this.#scroller, this.#jump);
+
+  constructor(session, signal) {
+    this.#session = session;
+    this.#signal = signal;
+    this.#scroller.append(this.#earlier, this.#list, welcome(session));
+    // What a click unfolds must stay where it is, and not be pushed up by its own height.
+    this.#list.addEventListener("click", ({ target }) => {
+      if (target.closest("summary") && !this.last?.running) this.#pinned = false;
+    });
+
+    const showThinking = () => this.#list.classList.toggle("without-thinking", !session.showsThinking);
+    session.addEventListener("change", showThinking);
+    showThinking();
+    whenStale(() => this.#shown.forEach((each) => each.catchUp?.()), signal);
+
+    const sizes = new ResizeObserver(() => (this.#pinned ? this.toEnd() : this.#scrolled()));
+    sizes.observe(this.#list);
+    sizes.observe(this.#scroller);
+    const nearTheTop = ([entry]) => entry.isIntersecting && this.#fetchEarlier();
+    const top = new IntersectionObserver(nearTheTop, { root: this.#scroller, rootMargin: "1200px" });
+    top.observe(this.#earlier);
+    signal.addEventListener("abort", () => [sizes, top].forEach((observer) => observer.disconnect()));
+  }
+
+  get last() {
+    return this.#shown.get(this.#end);
+  }
+
+  /** Takes the messages before those shown, and resolves once their Markdown is drawn. */
+  async open(messages) {
+    const made = messages.map((message) => this.#make(message));
+    await Promise.all(made.map((each) => each.drawn));
+    const fromTheEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
+    this.#first = messages[0]?.position ?? 0;
+    this.#earlier.hidden = this.#first === 0;
+    this.#list.prepend(...made.map((each) => each.element));
+    this.#scroller.scrollTop = this.#scroller.scrollHeight - fromTheEnd;
+  }
+
+  apply(name, data) {
+    const known = this.#shown.get(data.position);
+    if (known?.turn === data.turn) return known.apply?.(name, data);
+    if (name !== "message") return;
+    const { element } = this.#make(data);
+    if (!known) return this.#list.append(element);
+    if (known.element.contains(document.activeElement)) this.#scroller.focus({ preventScroll: true });
+    known.element.replaceWith(element);
+  }
+
+  toEnd() {
+    this.#pinned = this.#jump.hidden = true;
+    this.#scroller.scrollTop = this.#scroller.scrollHeight;
+    this.#top = this.#scroller.scrollTop;
+  }
+
+  #make(message) {
+    const made = message.role === "user" ? question(message, this.#session, this.#signal) : new Reply(message, this.#session);
+    this.#shown.set(message.position, made);
+    this.#end = Math.max(this.#end, message.position);
+    return made;
+  }
+
+  async #prepend() {
+    if (this.#first > 0) await this.open((await this.#session.read(this.#first)).messages);
+  }
+
+  #scrolled() {
+    const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
+    const left = scrollHeight - scrollTop - clientHeight;
+    if (scrollTop < this.#top && left > 1) this.#pinned = false;
+    else if (left < NEAR_THE_END) this.#pinned = true;
+    this.#top = scrollTop;
+    this.#jump.hidden = this.#pinned || left < NEAR_THE_END;
+  }
+}
