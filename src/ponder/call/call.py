@@ -6,7 +6,7 @@ to `recover`, which raises unless there is something else to try. It passes on w
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from ponder.call.job import Job, Policy
 from ponder.call.mending import Mend, mends
 from ponder.call.reading import Reading
 from ponder.core.choice import Choice
-from ponder.core.errors import Failure, PonderError, UpstreamError
+from ponder.core.errors import Failure, InvalidArgument, PonderError, UpstreamError
 from ponder.core.events import Ending
 from ponder.core.lessons import Lesson
 from ponder.core.levels import is_level
@@ -48,6 +48,12 @@ class Models(Protocol):
     def learn(self, lesson: Lesson) -> None: ...
 
 
+class _Outage(NamedTuple):
+    failure: Failure
+    draft: Draft
+    attempts: int
+
+
 class Call:
     """`names` is the model and then its fallbacks."""
 
@@ -71,6 +77,7 @@ class Call:
         self._unconfirmed: list[Lesson] = []
         self._condemned: list[str] = []
         self._story: list[Note] = []  # repairs and fallbacks so far
+        self._outage: _Outage | None = None  # the latest that led to a fallback
         self._draft: Draft | None = None
         self._reading: Reading | None = None
         self._open_outlet: tuple[Outlet, bool] | None = None  # has sent keep-alives; and whether it relays
@@ -157,6 +164,28 @@ class Call:
         if too_late or not (self._repair(failure) or self._fall_back(failure)):
             raise UpstreamError(failure) from None
         self._reading = None
+
+    @property
+    def is_on_untried_fallback(self) -> bool:
+        return self._outage is not None and self._outage.attempts == self.receipt.attempts
+
+    def replan(self) -> None:
+        """After more has become known of the model."""
+        self.prepare()
+        self._reading = None
+
+    def pass_over(self, error: PonderError) -> None:
+        """Takes what kept a request from being sent. A fallback gives way to the next; else this raises."""
+        if self._outage is None or self.begun or self._story[-1].code != "fallback":
+            raise error
+        self._story[-1] = _passed_over(self._names[0], error)
+        self.receipt.attempts, self._reading = self._outage.attempts, None
+        if not self._stand_in(self._outage):
+            raise UpstreamError(self._outage.failure) from None
+
+    def note_fallback(self, failed: str, failure: Failure, instead: str) -> None:
+        text = f"{failed} failed ({failure.status}: {failure.message[:200]}), so {instead} was tried"
+        self._story.append(Note("fallback", text))
 
     def records(self) -> dict[str, Record]:
         """What must be stored for the client's next request."""
@@ -289,23 +318,33 @@ class Call:
     def _fall_back(self, failure: Failure) -> bool:
         if len(self._names) < 2 or not (failure.status in _OUTAGES or failure.status >= 500):
             return False
-        failed = self.target.name
-        others = [name for name in self._names[1:] if self._can_stand_in(name, failed)]
-        if not others:
-            return False
-        text = f"{failed} failed ({failure.status}: {failure.message[:200]}), so {others[0]} was tried"
-        self._story.append(Note("fallback", text))
-        self._names, self._remedies, self._draft = others, Remedies(), None
-        self._mends, self._unconfirmed, self._condemned = [], [], []
-        return True
+        self._outage = _Outage(failure, self.draft, self.receipt.attempts)
+        return self._stand_in(self._outage)
 
-    def _can_stand_in(self, name: str, failed: str) -> bool:
-        try:
-            target = self._models.target(name, self.job.client)
-        except PonderError as error:
-            self.receipt.notes.append(Note("fallback", f"a fallback was passed over: {error}"))
-            return False
-        return target.name != failed and not target.provider.engine
+    def _stand_in(self, outage: _Outage) -> bool:
+        """Moves to the next model that can take the request. With none, the receipt is the failed model's again."""
+        failure, failed = outage.failure, outage.draft.target.name
+        self._remedies, self._mends, self._unconfirmed, self._condemned = Remedies(), [], [], []
+        while len(self._names) > 1:
+            self._names = self._names[1:]
+            try:
+                if (target := self._models.target(self._names[0], self.job.client)).name == failed:
+                    continue
+                if target.provider.engine:
+                    raise InvalidArgument("it is an engine, and only an HTTP provider can stand in.")
+                made = self._drafted(self._remedies, [])
+            except PonderError as error:
+                self._story.append(_passed_over(self._names[0], error))
+                continue
+            self.note_fallback(failed, failure, target.name)
+            self._adopt(made)
+            return True
+        self._adopt(outage.draft)
+        return False
+
+
+def _passed_over(name: str, error: PonderError) -> Note:
+    return Note("fallback_skipped", f"{name} was passed over: {error}")
 
 
 def _change(refused: Draft, mended: Draft) -> str:

@@ -25,7 +25,7 @@ def order_from(headers: Mapping[str, str], model: str, user: str) -> Order:
         return Order(model=model, user=user)
 
     def read(name: str) -> str | None:
-        value = headers.get(name, "").strip()
+        value = _as_typed(headers.get(name, "")).strip()
         if len(value) > _LONGEST_NAME:
             raise InvalidArgument(f"{name}: {quoted(value)} is too long. Keep it under {_LONGEST_NAME} characters.")
         return value or None
@@ -48,6 +48,14 @@ def order_from(headers: Mapping[str, str], model: str, user: str) -> Order:
         program_effort=parse_effort(program_effort, "ponder-run-effort") if program_effort else None,
         unasked=parse_effort(unasked, "ponder-unasked") if unasked else None,
     )
+
+
+def _as_typed(value: str) -> str:
+    """Headers are read as Latin-1, but curl and most clients send a name in UTF-8."""
+    try:
+        return value if value.isascii() else value.encode("latin-1").decode()
+    except UnicodeError:
+        return value
 
 
 def _is_coding_agent(headers: Mapping[str, str]) -> bool:

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AsyncExitStack, aclosing
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,7 @@ from ponder.catalog.discovery import Question
 from ponder.config.load import load_config
 from ponder.config.locations import home
 from ponder.config.schema import Config
-from ponder.core.errors import ConfigError, PonderError
+from ponder.core.errors import ConfigError, PonderError, UpstreamError
 from ponder.core.events import Ending, Event, Transcript
 from ponder.core.messages import Message, Request
 from ponder.core.paths import JsonObject
@@ -77,7 +78,8 @@ class Runtime:
             stack.push_async_callback(self.store.close)
             http = await stack.enter_async_context(http_session())
             credentials, proxy = Credentials(self.environ, self._on_new_token), proxies_in(self.environ)
-            self.driver, self.discovery = Driver(http, credentials, proxy), Discovery(http, credentials, self, proxy)
+            self.discovery = Discovery(http, credentials, self, proxy)
+            self.driver = Driver(http, credentials, proxy, partial(self.discovery.learn, wait=DISCOVERY_SECONDS))
             stack.push_async_callback(self.discovery.close)
             stack.push_async_callback(self.engines.close)
             stack.callback(asyncio.create_task(self._watch.run()).cancel)
@@ -109,10 +111,7 @@ class Runtime:
         try:
             target = await self.target(receipt.model)
             if target.provider.engine:
-                choice = self.router.choose(order, target, job)
-                receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
-                session = session_key(order.user, order.session) if order.session and not order.purpose else None
-                items = self.engines.turn(session, self.router, request, choice, receipt)
+                items = self._ask_engine(order, request, target, receipt)
             else:
                 items = events_of(self.router.call(order, job, receipt), self.driver, self.config.timeouts)
             async with aclosing(items):
@@ -151,6 +150,28 @@ class Runtime:
             observe(receipt)
         return receipt
 
+    async def _ask_engine(
+        self, order: Order, request: Request, target: Target, receipt: Receipt
+    ) -> AsyncGenerator[Event | Ending | Receipt]:
+        job, begun = Job(request=request), False
+        choice = self.router.choose(order, target, job)
+        receipt.requested, receipt.source, receipt.budget = choice.requested, choice.source, choice.budget
+        session = session_key(order.user, order.session) if order.session and not order.purpose else None
+        try:
+            async with aclosing(self.engines.turn(session, self.router, request, choice, receipt)) as items:
+                async for item in items:
+                    begun = begun or not isinstance(item, Receipt)
+                    yield item
+        except UpstreamError as error:
+            if begun or (stand_in := self.router.stand_in(order)) is None:
+                raise
+            receipt.model = (await self.target(stand_in)).name
+            call = self.router.call(order, job, receipt)
+            call.note_fallback(target.name, error.failure, stand_in)
+            async with aclosing(events_of(call, self.driver, self.config.timeouts)) as items:
+                async for item in items:
+                    yield item
+
     def _adopt(self, config: Config) -> None:
         if config.database != self.config.database:
             raise ConfigError("database: a change of database needs a restart. Restart ponder, or undo the change.")
@@ -158,7 +179,5 @@ class Runtime:
         self.router, self.config = self.router.renewed(config), config
         self.store.keep_receipts_days = config.keep_receipts_days
 
-    def _on_new_token(self, provider: Provider) -> None:
-        for lesson in self.memory.lessons(time.time()) if provider.lessons_end_with_token else ():
-            if lesson.cause == "field" and lesson.model.startswith(f"{provider.name}/"):
-                self.store.put_later("lesson", lesson.key, None)
+    def _on_new_token(self, provider: Provider, token: str) -> None:
+        self.router.use_token(provider, token)

@@ -12,8 +12,8 @@ from ponder.call.call import Call
 from ponder.call.draft import Draft
 from ponder.config.schema import Timeouts
 from ponder.core.error_bodies import read_failure
-from ponder.core.errors import ConfigError, Failure, UpstreamError, broken_reply
-from ponder.core.target import Provider
+from ponder.core.errors import ConfigError, Failure, InvalidArgument, MissingKey, UpstreamError, broken_reply
+from ponder.core.target import Provider, Target
 from ponder.upstream.credentials import Credentials
 from ponder.upstream.watchdog import Watchdog
 
@@ -33,9 +33,13 @@ def http_session() -> aiohttp.ClientSession:
 
 class Driver:
     def __init__(
-        self, http: aiohttp.ClientSession, credentials: Credentials, proxy: Callable[[str], str | None]
+        self,
+        http: aiohttp.ClientSession,
+        credentials: Credentials,
+        proxy: Callable[[str], str | None],
+        discover: Callable[[Target], Awaitable[bool]],
     ) -> None:
-        self._http, self._credentials, self._proxy = http, credentials, proxy
+        self._http, self._credentials, self._proxy, self._discover = http, credentials, proxy, discover
         self._running: set[Watchdog] = set()
         self._stopped = False
 
@@ -46,7 +50,12 @@ class Driver:
         self._running.add(watch)
         try:
             while not call.over:
-                if failure := await self._failure_of_attempt(call, timeouts, watch, write):
+                try:
+                    failure = await self._failure_of_attempt(call, timeouts, watch, write)
+                except (InvalidArgument, MissingKey) as error:
+                    call.pass_over(error)
+                    continue
+                if failure:
                     if self._stopped:
                         raise UpstreamError(failure)
                     call.recover(self._scrubbed(failure))
@@ -77,6 +86,9 @@ class Driver:
             raise _no_address(provider)
         try:
             watch.heard, watch.stage = asyncio.get_running_loop().time(), "first_byte"
+            if call.is_on_untried_fallback and await self._discover(draft.target):
+                call.replan()
+                draft = call.draft
             response = await self._send(draft, draft.url, call.request(), timeouts.connect)
             if response.status == 401 and self._credentials.expire(provider, response.request_info.headers):
                 response.close()
