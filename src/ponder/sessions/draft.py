@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from ponder.config.schema import ThinkingContent
 from ponder.core.errors import PonderError
 from ponder.core.events import Ending, Event, TextDelta, ThinkingDelta, ThinkingEnd, Transcript
+from ponder.core.hidden import why_hidden
 from ponder.core.messages import Part, State, Text, Thinking
 from ponder.core.receipt import Note, Receipt
 from ponder.core.tags import split_stray
@@ -42,14 +43,16 @@ class Draft:
             self._block_ended = False
         elif isinstance(item, ThinkingEnd) and self.captures:
             self._block_ended = True
-            self.answer.hidden = "redacted" if item.state and "redacted" in item.state.data else "undisclosed"
+            self.answer.hidden = why_hidden(item)
 
     def account(self, receipt: Receipt, target: Target) -> None:
         """Takes each receipt of the call. What a later one adds to the first was not planned, so it gets a line."""
         if earlier := self.answer.receipt:
-            for note in receipt.notes:
-                if note not in earlier.notes:
-                    self.remark(note)
+            added = [note for note in receipt.notes if note not in earlier.notes]
+            # A repair or a fallback brings a new plan, whose own notes belong on the receipt alone.
+            causes = [note for note in added if note.code.startswith(("repaired_", "fallback"))]
+            for note in causes if causes and receipt.outcome == "running" else added:
+                self.remark(note)
         self._target = target
         self.answer.receipt, self.answer.context_window = receipt, target.profile.context
         self.answer.wire = wire_of(receipt, target)

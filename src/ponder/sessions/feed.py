@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from enum import IntEnum
 
 from msgspec import Struct
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, astuple, replace
 
 from ponder.core.errors import InvalidArgument, quoted
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Receipt
 from ponder.sessions.header import waiting_header
-from ponder.sessions.views import answer_view, message_view, thinking_view
+from ponder.sessions.views import answer_view, message_view, meta_of, thinking_view
 from ponder.store.sessions_records import Answer, Question, Shown
 
 _CURSOR = re.compile(r"[0-9]{1,18}(-[0-9]{1,10}){4}")
@@ -87,7 +87,7 @@ class Feed:
                 return
             yield self._event("agent", answer, _start(answer), step=Step.STARTED)
         for note in answer.meta[self.cursor.meta :]:
-            line = {"kind": note.code, "text": note.text, "badge": answer.receipt.badge if answer.receipt else ""}
+            line = {**asdict(meta_of(note)), "badge": answer.receipt.badge if answer.receipt else ""}
             yield self._event("engine_meta", answer, line, meta=self.cursor.meta + 1)
         if not answer.resplit:
             yield from self._delta("thinking", answer, "thinking")

@@ -4,15 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ponder.core.hidden import PLACEHOLDERS
 from ponder.core.paths import JsonObject
-from ponder.core.receipt import Applied, Source
+from ponder.core.receipt import Applied, Note, Source
 from ponder.sessions.header import Header, in_ascii, reply_header
 from ponder.store.sessions_records import Answer, Attachment, Question, Shown
 
-_PLACEHOLDERS = {
-    "undisclosed": "The model thought, and its provider does not show the text.",
-    "redacted": "The provider redacted this thinking.",
-}
+_KINDS = dict.fromkeys(("repaired_level", "repaired_off"), "reasoning_effort_adjusted")  # somora's name
 
 
 class ThinkingView(Struct, frozen=True):
@@ -92,7 +90,7 @@ def answer_view(answer: Answer) -> AnswerView:
         text=answer.text,
         status=answer.status,
         thinking=thinking_view(answer),
-        meta=[Meta(note.code, note.text) for note in answer.meta],
+        meta=[meta_of(note) for note in answer.meta],
         error=Fault(answer.error.code, answer.error.text) if answer.error else None,
         header=reply_header(receipt) if receipt else None,
         badge=badge,
@@ -103,7 +101,11 @@ def answer_view(answer: Answer) -> AnswerView:
     )
 
 
+def meta_of(note: Note) -> Meta:
+    return Meta(_KINDS.get(note.code, note.code), note.text)
+
+
 def thinking_view(answer: Answer) -> ThinkingView | None:
     if answer.thinking or answer.truncated:
         return ThinkingView(answer.thinking, answer.truncated, hidden=False)
-    return ThinkingView(_PLACEHOLDERS[answer.hidden], truncated=False, hidden=True) if answer.hidden else None
+    return ThinkingView(PLACEHOLDERS[answer.hidden], truncated=False, hidden=True) if answer.hidden else None

@@ -6,7 +6,7 @@ import zlib
 
 
 def compact(value):
-    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode(errors="backslashreplace")
 
 
 def sse(data, event=None, end=b"\n\n"):

@@ -28,7 +28,7 @@ class NewMessage(TurnOptions, frozen=True, kw_only=True):
     """A message or a command. `showing`: the client shows thinking unless the session says otherwise."""
 
     text: str = ""
-    attachments: list[Upload] = []
+    attachments: tuple[Upload, ...] = ()
     showing: bool = False
 
 
