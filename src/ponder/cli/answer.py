@@ -8,7 +8,8 @@ import click
 import msgspec
 
 from ponder.core.errors import PonderError
-from ponder.core.events import Ending, Event, TextDelta, ThinkingDelta, Transcript
+from ponder.core.events import Ending, Event, TextDelta, ThinkingDelta, ThinkingEnd, Transcript
+from ponder.core.hidden import PLACEHOLDERS, Hidden, why_hidden
 from ponder.core.receipt import Receipt
 from ponder.core.terminal import plain
 
@@ -17,15 +18,33 @@ class Answer(AbstractContextManager["Answer"]):
     def __init__(self, shows_thinking: bool) -> None:
         self._shows_thinking = shows_thinking
         self._receipt: Receipt | None = None
+        self._hidden: Hidden | None = None
+        self._thinking_shown = False
 
     def add(self, item: Event | Ending | Receipt) -> None:
         if isinstance(item, Receipt):
             self._receipt = item
-        elif not isinstance(item, Ending) and (self._shows_thinking or not isinstance(item, ThinkingDelta)):
-            self._show(item)
+        elif isinstance(item, ThinkingDelta | ThinkingEnd):
+            if self._shows_thinking:
+                self._add_thinking(item)
+        else:
+            self._show_placeholder()
+            if not isinstance(item, Ending):
+                self._show(item)
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._close(error.receipt if isinstance(error, PonderError) else self._receipt)
+
+    def _add_thinking(self, event: ThinkingDelta | ThinkingEnd) -> None:
+        self._thinking_shown |= isinstance(event, ThinkingDelta)
+        self._hidden = None if self._thinking_shown or isinstance(event, ThinkingDelta) else why_hidden(event)
+        self._show(event)
+
+    def _show_placeholder(self) -> None:
+        """Once, and only when the thinking is over, since a later part of it may still bring text."""
+        if self._hidden and not self._thinking_shown:
+            self._thinking_shown = True
+            self._show(ThinkingDelta(PLACEHOLDERS[self._hidden]))
 
     def _show(self, event: Event) -> None:
         raise NotImplementedError
@@ -45,7 +64,8 @@ class JsonAnswer(Answer):
     def _close(self, receipt: Receipt | None) -> None:
         if receipt:
             message = self._transcript.message()
-            print_json({"answer": message.text, "thinking": message.thinking, "receipt": receipt.to_dict()})
+            thinking = {"thinking": message.thinking, "thinking_hidden": self._hidden is not None}
+            print_json({"answer": message.text, **thinking, "receipt": receipt.to_dict()})
 
 
 class StreamedAnswer(Answer):

@@ -57,7 +57,7 @@ def command(
         system = [Message("system", (Text(agent.system),))] if agent and agent.system else []
         shown = ((agent and agent.thinking_content) or runtime.config.thinking_content).capture
         request = Request(
-            messages=(*system, Message("user", (Text(text),))), max_tokens=max_tokens, wants_thinking_text=True
+            messages=(*system, Message("user", (Text(text),))), max_tokens=max_tokens, wants_thinking_text=shown
         )
         answer: Answer = JsonAnswer(shown) if as_json else StreamedAnswer(shown)
         with answer:

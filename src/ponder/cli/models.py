@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _TABLE_URL = "https://models.dev/api.json"
 _WAIT_SECONDS = 2
+_ENGINE_WAIT_SECONDS = 20  # a program must start first
 
 
 @click.command()
@@ -62,7 +63,7 @@ async def _list_models(runtime: "Runtime", words: Sequence[str], everything: boo
     from ponder.runtime.listing import catalog_targets, usable_targets
 
     router = runtime.router
-    usable = await usable_targets(runtime, _WAIT_SECONDS)
+    usable = await usable_targets(runtime, _WAIT_SECONDS, _ENGINE_WAIT_SECONDS)
     others = catalog_targets(router) if words or everything or not usable else []
     aliases = {model: alias for alias, model in router.aliases().items()}
     targets = {target.name: target for target in (*usable, *others)} | {target.name: target for target in usable}

@@ -13,7 +13,7 @@ from ponder.core.profile import Budget, Profile
 from ponder.core.receipt import Notes
 from ponder.engines.claude_reply import Reply
 from ponder.engines.conversation import INVISIBLE, PLAIN_SYSTEM, Content, Conversation, retold, without_commands
-from ponder.engines.driver import OWN_MODEL, REPORTED, Driver, HelpText, note_own_level, offering
+from ponder.engines.driver import OWN_MODEL, REPORTED, Driver, HelpText, note_other_model, note_own_level, offering
 from ponder.engines.rpc import Camel
 
 _EFFORT = "effort"
@@ -107,11 +107,17 @@ class Claude(Driver):
 
     async def reply(self) -> AsyncGenerator[Event | Ending]:
         self._say(self._prompt)
-        reply = Reply(self.program, self.target.origin)
+        self._reply = reply = Reply(self.program, self.target.origin)
         while (message := await self._receive(self.waits.reply)).get("type") != "result":
             for event in reply.read(message):
                 yield event
         yield reply.end(message)
+
+    async def review(self, sent: Fields, notes: Notes) -> Fields:
+        """When its provider refuses, Claude Code tries other models, and goes on without the effort."""
+        for words in self._reply.model_changes:
+            note_other_model(words, notes)
+        return _with_effort(sent, (await self._applied()).effort) if _EFFORT in sent else sent
 
     def interrupt(self) -> None:
         self._request("interrupt")
@@ -160,8 +166,7 @@ class Claude(Driver):
         effort = (await self._applied()).effort
         if not fields:
             note_own_level(effort, notes)
-        agreed = {_EFFORT: effort, _THINKING: fields.get(_THINKING)}
-        return {path: value for path, value in agreed.items() if path in fields and value is not None}
+        return _with_effort(fields, effort) if _EFFORT in fields else fields
 
     async def _applied(self) -> _Applied:
         return self.program.parsed(read_path(await self._control("get_settings"), "applied"), _Applied)
@@ -202,6 +207,10 @@ def _profile(model: _Model, default: str | None = None) -> Profile:
         inline_tags=False,
         summarised=True,
     )
+
+
+def _with_effort(fields: Fields, effort: str | None) -> Fields:
+    return {path: value for path, value in (fields | {_EFFORT: effort}).items() if value is not None}
 
 
 def _without_mentions(content: Iterable[Content], notes: Notes) -> list[Content]:

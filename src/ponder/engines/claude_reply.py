@@ -57,6 +57,7 @@ class _Result(Struct, frozen=True):
 class Reply:
     def __init__(self, program: Program, origin: str) -> None:
         self._program, self._origin = program, origin
+        self.model_changes: list[str] = []  # in the program's words
         self._thought = False
         self._streamed: str | None = None  # the id of the last message that came in deltas
         self._block = ""
@@ -65,6 +66,8 @@ class Reply:
     def read(self, line: JsonObject) -> Iterator[Event]:
         if line.get("type") == "stream_event":
             yield from self._read_event(self._program.parsed(line.get("event"), _StreamEvent))
+        elif line.get("subtype") == "model_fallback":
+            self.model_changes.append(self._program.scrubbed(str(line.get("content") or line.get("fallback_model"))))
         elif line.get("type") == "assistant":
             # After a broken stream Claude Code asks again without streaming, and only the whole message comes.
             message = self._program.parsed(line.get("message"), _Message)

@@ -14,7 +14,7 @@ from ponder.core.paths import Fields, JsonObject, read_path
 from ponder.core.profile import Profile
 from ponder.core.receipt import Notes
 from ponder.engines.conversation import PLAIN_SYSTEM, Content, Conversation, Turn
-from ponder.engines.driver import OWN_MODEL, Driver, note_own_level, offering
+from ponder.engines.driver import OWN_MODEL, Driver, note_other_model, note_own_level, offering
 from ponder.engines.rpc import Camel, Fault, Packet, Rpc
 from ponder.wire.fields import url_of
 
@@ -110,6 +110,7 @@ class _Progress(Camel, frozen=True):
     item_id: str = ""
     delta: str = ""
     summary_index: int = 0
+    to_model: str = ""
     item: _Item = _Item()
     token_usage: _TokenUsage | None = None
     turn: _Outcome = _Outcome()
@@ -118,6 +119,7 @@ class _Progress(Camel, frozen=True):
 class Codex(Driver):
     _turn_id: str | None = None
     _last_effort: str | None = None
+    _rerouted_to = ""
 
     async def start(self, conversation: Conversation) -> None:
         await self.program.start("app-server", *(word for setting in _SETTINGS for word in ("-c", setting)))
@@ -160,7 +162,7 @@ class Codex(Driver):
     async def reply(self) -> AsyncGenerator[Event | Ending]:
         self._rpc.discard_held()
         self._rpc.begin("turn/start", self._turn)
-        items, usage = _Items(), Usage()
+        items, usage, self._rerouted_to = _Items(), Usage(), ""
         while True:
             packet = await self._rpc.next(self.waits.reply)
             if packet.method is None:
@@ -169,6 +171,8 @@ class Codex(Driver):
                 break
             elif packet.method == "thread/tokenUsage/updated" and (tokens := self._progress(packet).token_usage):
                 usage += Usage(*structs.astuple(tokens.last))
+            elif packet.method == "model/rerouted":
+                self._rerouted_to = self._progress(packet).to_model
             elif packet.method in _Items.METHODS:
                 for event in items.read(packet.method, self._progress(packet)):
                     yield event
@@ -177,6 +181,11 @@ class Codex(Driver):
             said = outcome.error.message if outcome.error else f"the turn was {outcome.status}"
             raise self.program.error(f"failed: {said}", _LOG_IN if "401 Unauthorized" in said else "", refusal=said)
         yield Ending("stop", usage)
+
+    async def review(self, sent: Fields, notes: Notes) -> Fields:
+        if self._rerouted_to:
+            note_other_model(f"{self._rerouted_to} answered", notes)
+        return sent
 
     def interrupt(self) -> None:
         if self._turn_id:

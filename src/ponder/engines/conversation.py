@@ -39,6 +39,9 @@ class Conversation(Struct, frozen=True):
         return (*self.history, self.prompt, Turn("assistant", (Text(text),)))
 
 
+NO_CONVERSATION = Conversation("", (), Turn("user", ()))
+
+
 def conversation_of(request: Request, target: Target, notes: Notes) -> Conversation:
     if request.tools or request.output_format:
         raise _unfit(target, "tools or an output format")

@@ -68,6 +68,10 @@ class Driver(ABC):
     def reply(self) -> AsyncGenerator[Event | Ending]:
         """Runs that turn. Deltas may be empty, and `ThinkingEnd` may be left out."""
 
+    async def review(self, sent: Fields, notes: Notes) -> Fields:
+        """After the reply: the fields that the program ended up using, and notes on what it changed by itself."""
+        return sent
+
     @abstractmethod
     def interrupt(self) -> None:
         """Tells the program to end its turn, if it has one."""
@@ -88,6 +92,10 @@ def offering(path: str, values: Iterable[str], default: str | None = None) -> Pr
         off={path: words["off"]} if "off" in words else None,
         default_level=level_named(default),
     )
+
+
+def note_other_model(words: str, notes: Notes) -> None:
+    notes.add("engine_fallback", f"the program itself changed the model: {words}")
 
 
 def note_own_level(word: str | None, notes: Notes) -> None:

@@ -23,9 +23,12 @@ from ponder.wire.jsontext import dumps, loads
 _Shape = TypeVar("_Shape")
 
 _LONGEST_LINE = 64 * 2**20  # programs echo a message with its images
-_STDERR_KEPT = 1200
+_STDERR_SHOWN = 1200
+_STDERR_KEPT = 16 * 1024  # more, so that a key is hidden before the cut can halve it
 _GRACE_SECONDS = 2
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_KEY_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+SHORTEST_KEY = 8  # a shorter value is a placeholder, or an ordinary word
 # Its input is a pipe from ponder, so the second `read` returns when ponder dies, by whatever signal.
 _GUARD = 'read -r group; read -r _; kill -s TERM -- "-$group"; sleep 1; kill -s KILL -- "-$group"; rm -rf -- "$1"'
 
@@ -136,10 +139,18 @@ class Program:
     def error(self, problem: str, fix: str = "", refusal: str = "") -> UpstreamError:
         """`refusal` is what the program's provider said, for the repair to read."""
         message = f"The engine {self._name} {problem} {fix}".strip()
-        if stderr := self._pipes.stderr.decode(errors="replace").strip():
+        if stderr := self.scrubbed(self._pipes.stderr.decode(errors="replace")).strip()[-_STDERR_SHOWN:]:
             message += f"\nThe end of its standard error:\n{stderr}"
-        body = refusal.encode(errors="replace")
-        return UpstreamError(Failure(502, _TERMINAL_CODES.sub("", message), "engine_failed", body))
+        body = self.scrubbed(refusal).encode(errors="replace")
+        return UpstreamError(Failure(502, self.scrubbed(message), "engine_failed", body))
+
+    def scrubbed(self, text: str) -> str:
+        """The program's words without terminal codes, and without any key of its environment, which errors quote."""
+        text = _TERMINAL_CODES.sub("", text)
+        keys = (value for name, value in self._environ.items() if _KEY_NAME.search(name))
+        for key in sorted((key for key in keys if len(key) >= SHORTEST_KEY), key=len, reverse=True):
+            text = text.replace(key, "[hidden]")
+        return text
 
     async def stop(self) -> None:
         """Closes the program's input, which asks it to end; then kills it with whatever it started."""

@@ -14,21 +14,16 @@ from ponder.core.levels import level_named
 from ponder.core.messages import Request
 from ponder.core.paths import Fields
 from ponder.core.plan import Plan, plan
-from ponder.core.profile import Profile
 from ponder.core.receipt import Note, Notes, Receipt
 from ponder.core.refusals import read_refusal
 from ponder.core.repair import lesson_of, taught
-from ponder.core.target import EngineKind
-from ponder.engines.acp import Acp
-from ponder.engines.claude import Claude
-from ponder.engines.codex import Codex
 from ponder.engines.conversation import conversation_of
 from ponder.engines.driver import Driver, Launch
+from ponder.engines.kinds import driver_for
 from ponder.engines.parts import Parts
 from ponder.engines.workers import Workers
 from ponder.routing.router import Router
 
-_DRIVERS: dict[EngineKind | None, type[Driver]] = {"claude-cli": Claude, "codex-cli": Codex, "acp": Acp}
 _AS_PROVIDERS_CALL_IT = "effort"  # a refusal never names the program's own option
 
 
@@ -45,7 +40,7 @@ class Turn:
         while True:
             try:
                 async with self._program(workers, session) as driver:
-                    await self._prepare(driver)
+                    made = await self._prepare(driver)
                     yield self._receipt
                     self._receipt.attempts += 1
                     async with aclosing(driver.reply()) as reply:
@@ -57,6 +52,7 @@ class Turn:
                                 yield event
                     for event in self._parts.end():
                         yield event
+                    await self._review(driver, made)
                     self._close(ending)
                 break
             except UpstreamError as error:
@@ -71,7 +67,7 @@ class Turn:
         target, conversation = self._target, self._conversation
         setting = (target.provider, target.model, conversation.system)
         resumed = workers.resume(session, (setting, conversation.history))
-        worker = resumed or await workers.admit(_DRIVERS[target.provider.engine](self._launch), session)
+        worker = resumed or await workers.admit(driver_for(self._launch), session)
         try:
             if not resumed:
                 await worker.driver.start(conversation)
@@ -84,7 +80,7 @@ class Turn:
         worker.knows = (setting, conversation.answered(self._parts.answer))
         workers.rest(worker)
 
-    async def _prepare(self, driver: Driver) -> None:
+    async def _prepare(self, driver: Driver) -> Plan:
         self._router.report(self._target.provider, driver.profiles)
         self._target = self._router.target(self._target.name)
         profile = taught(self._target.profile, self._lesson) if self._lesson else self._target.profile
@@ -92,32 +88,48 @@ class Turn:
         made, notes = plan(self._choice, profile), Notes()
         sent = await driver.prepare(self._conversation, made.fields, self._show, notes)
         if sent != made.fields:
-            made = self._as_agreed(made, sent, profile)
+            self._refuse_if_strict(sent)
+            made = self._as_agreed(made, sent)
         if made.budget:
             notes.add(
                 "budget_not_enforced", f"the budget of {made.budget} is not enforced: this model has no such limit"
             )
-        receipt = self._receipt
-        receipt.applied, receipt.status, receipt.sent = made.applied, made.status, sent
-        receipt.notes = [*self._notes, *made.notes, *notes, *self._router.remarks(self._target)]
+        self._record(made, [*self._notes, *made.notes, *notes, *self._router.remarks(self._target)])
+        return made
 
-    def _as_agreed(self, made: Plan, sent: Fields, profile: Profile) -> Plan:
-        """The plan after the program's own clamp."""
-        word = sent.get(profile.level_path or "")
-        applied = level_named(word) if isinstance(word, str) else None
+    async def _review(self, driver: Driver, made: Plan) -> None:
+        notes = Notes(self._receipt.notes)
+        if (used := await driver.review(made.fields, notes)) != made.fields:
+            made = self._as_agreed(replace(made, notes=()), used)
+            notes += made.notes
+        self._record(made, notes)
+
+    def _record(self, made: Plan, notes: list[Note]) -> None:
+        receipt = self._receipt
+        receipt.applied, receipt.status, receipt.sent, receipt.notes = made.applied, made.status, made.fields, notes
+
+    def _level_in(self, fields: Fields) -> object:
+        return fields.get(self._target.profile.level_path or "")
+
+    def _refuse_if_strict(self, sent: Fields) -> None:
         if self._choice.strict:
             raise UnsupportedEffort(
                 f"{self._target.name} does not take the effort {self._choice.wanted!r}: the program would use "
-                f"{word or 'none at all'}. To allow that, leave out --strict and `unsupported: refuse`."
+                f"{self._level_in(sent) or 'none at all'}. To allow that, leave out --strict and `unsupported: refuse`."
             )
+
+    def _as_agreed(self, made: Plan, sent: Fields) -> Plan:
+        """The plan after the program's own clamp."""
         if not sent:
-            return Plan(status="dormant", budget=made.budget).noting("dormant", "the program takes no level here")
+            text = f"the program itself left {made.applied} out, so no level was sent"
+            return Plan(status="dormant", budget=made.budget).noting("dormant", text)
+        word = self._level_in(sent)
+        applied = level_named(word) if isinstance(word, str) else None
         text = f"the program itself changed {made.applied} to {word or 'no level'}"
-        return replace(made, applied=applied or "on").noting("clamped", text)
+        return replace(made, fields=sent, applied=applied or "on").noting("clamped", text)
 
     def _repair(self, failure: Failure) -> bool:
-        profile = self._target.profile
-        word = self._receipt.sent.get(profile.level_path or "")
+        profile, word = self._target.profile, self._level_in(self._receipt.sent)
         if self._lesson or self._parts.begun or word is None or not failure.body:
             return False
         sent = {_AS_PROVIDERS_CALL_IT: word}

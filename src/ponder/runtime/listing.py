@@ -10,10 +10,11 @@ from ponder.routing.router import Router
 from ponder.runtime.runtime import Runtime
 
 
-async def usable_targets(runtime: Runtime, seconds: float) -> list[Target]:
+async def usable_targets(runtime: Runtime, seconds: float, engine_seconds: float | None = None) -> list[Target]:
     """Those of every provider that has its key. A server gets `seconds` to list and to describe its own."""
     router = runtime.router
-    found = await asyncio.gather(*(_of(runtime, each, seconds) for each in router.providers() if router.has_key(each)))
+    usable = filter(router.has_key, router.providers())
+    found = await asyncio.gather(*(_of(runtime, each, (each.engine and engine_seconds) or seconds) for each in usable))
     return [target for targets in found for target in targets]
 
 
@@ -35,6 +36,8 @@ def _named(router: Router, provider: Provider, models: Iterable[str]) -> list[Ta
 
 
 async def _of(runtime: Runtime, provider: Provider, seconds: float) -> list[Target]:
+    if provider.engine:
+        await runtime.engines.describe(runtime.router, provider, seconds)
     served = await runtime.discovery.listed(provider, seconds)
     undescribed = _named(runtime.router, provider, served)
     await asyncio.gather(*(runtime.discovery.learn(each, seconds) for each in undescribed))

@@ -7,7 +7,8 @@ from msgspec import Struct
 from ponder.core.hidden import PLACEHOLDERS
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Applied, Note, Source
-from ponder.sessions.header import Header, in_ascii, reply_header
+from ponder.core.terminal import in_ascii
+from ponder.sessions.header import Header, reply_header
 from ponder.store.sessions_records import Answer, Attachment, Question, Shown
 
 _KINDS = dict.fromkeys(("repaired_level", "repaired_off"), "reasoning_effort_adjusted")  # somora's name
