@@ -44,7 +44,7 @@ class Command:
         counting = f"cd {folder}; echo >> runs; n=$(($(wc -l < runs))); {script}"
         self.provider = provider(key_command=("sh", "-c", counting), **settings)
         self.announced = []
-        self.credentials = Credentials({"PATH": os.environ["PATH"], "FIRST": KEY}, self.announced.append)
+        self.credentials = Credentials({"PATH": os.environ["PATH"], "FIRST": KEY}, lambda _, token: self.announced.append(token))
 
     @property
     def runs(self):
@@ -136,7 +136,7 @@ async def test_a_token_is_kept_until_a_minute_before_it_ends(tmp_path, clock, pr
         assert await command.token() == ("t" if "{" in printed else printed)
         runs.append(command.runs)
     assert runs == [1, 1, 2]
-    assert command.announced == [command.provider]
+    assert command.announced == [await command.token()]
 
 
 async def test_a_401_renews_the_token_once_however_many_calls_got_it(tmp_path):

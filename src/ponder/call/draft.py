@@ -59,7 +59,7 @@ def draft(job: Job, target: Target, choice: Choice, asked: Asked, policy: Policy
         body = fitting.with_picked_cap(body, layout, choice, target)
 
     if asked.unread and not same and choice.wanted is None:
-        notes.add("field_dropped", f"{asked.unread[0]} was left out: its value has no meaning on this provider")
+        notes.add("dropped", f"{asked.unread[0]} was left out: its value has no meaning on this provider")
     asked, show = asked if same else NOTHING_ASKED, show and policy.capture
     made, in_place = effort.planned(body, target, choice, asked, remedies.thinking_off)
     if policy.verbatim is not None:

@@ -35,8 +35,9 @@ def mends(failure: Failure, draft: Draft, remedies: Remedies) -> Iterator[Mend]:
         lesson = lesson_of(refusal, target.origin, suspects, target.profile, draft.plan.thinks)
         if lesson is None:
             return
-        if target.provider.lessons_end_with_token and lesson.cause == "field" and lesson.path in draft.sent:
-            lesson = replace(lesson, path=EVERY_CONTROL, word="")
+        of_the_field = lesson.cause == "field" or (lesson.cause == "level" and not lesson.supported)
+        if target.provider.lessons_end_with_token and of_the_field and lesson.path in draft.sent:
+            lesson = replace(lesson, cause="field", path=EVERY_CONTROL, word="")
         refused = f"{refusal.path}: {suspects[refusal.path]}" if refusal.path in draft.sent else refusal.path
         circumstance = {"tools": " with tools", FORCED_TOOL: " with a forced tool call"}.get(lesson.path, "")
         yield Mend(

@@ -1,6 +1,7 @@
 """How to ask a server what a model accepts, and what its answer means. The caller does the HTTP."""
 
 from collections.abc import Callable
+from typing import Any
 from urllib.parse import quote
 
 import msgspec
@@ -28,11 +29,12 @@ class _Method(Struct, frozen=True):
     read: Callable[[str, Dialect, JsonObject, Profile], Profile]
     posts: bool = False
     listing: str = "{base}/models"
+    per_account: bool = False  # the catalog cannot know which models a user has
 
 
 _METHODS = {
     "anthropic": _Method("{root}/v1/models/{model}", hosted.anthropic),
-    "copilot": _Method("{base}/models", hosted.copilot),
+    "copilot": _Method("{base}/models", hosted.copilot, per_account=True),
     "mistral": _Method("{base}/models", hosted.mistral),
     "openrouter": _Method("{base}/models", hosted.openrouter),
     "llamacpp": _Method("{root}/props?model={model}&autoload=false", local.llamacpp),
@@ -59,16 +61,21 @@ def informed(provider: Provider, model: str, dialect: Dialect, answer: JsonObjec
 
 
 def listing(provider: Provider) -> Question | None:
-    """Asks a server of the user's own which models it has."""
-    if provider.base_url is None or not provider.key_optional or provider.engine:
-        return None
+    """Asks a server or an account of the user's own which models it has."""
     method = _METHODS.get(provider.discovery or "")
+    if provider.base_url is None or provider.engine or not (provider.key_optional or (method and method.per_account)):
+        return None
     return Question(_url(method.listing if method else "{base}/models", provider.base_url, ""))
 
 
 class _Listed(Struct):
     id: str = ""
     name: str = ""
+    capabilities: Any = None
+
+    @property
+    def talks(self) -> bool:
+        return not isinstance(self.capabilities, dict) or self.capabilities.get("type", "chat") == "chat"
 
 
 class _Listing(Struct):
@@ -81,7 +88,8 @@ def listed(answer: JsonObject) -> list[str]:
         found = msgspec.convert(answer, _Listing)
     except msgspec.ValidationError:
         return []
-    ids = (entry.id or entry.name.removesuffix(":latest") for entry in found.data or found.models or ())
+    entries = found.data or found.models or ()
+    ids = (entry.id or entry.name.removesuffix(":latest") for entry in entries if entry.talks)
     return sorted(set(ids) - {""})
 
 

@@ -21,10 +21,15 @@ class Lesson(Struct, frozen=True, kw_only=True, omit_defaults=True):
     maximum: int | None = None
     said: str = ""  # the provider's message, shortened
     expires: float = 0  # seconds since the epoch
+    token: str = ""  # the start of a digest of the provider's token, where the lesson ends with it
 
     @property
     def model(self) -> str:
         return self.origin.partition(":")[2]
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition("/")[0]
 
     @property
     def key(self) -> str:

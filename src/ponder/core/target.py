@@ -25,7 +25,10 @@ class Provider(Struct, frozen=True, kw_only=True):
     region: str | None = None
     headers: dict[str, str] = {}
     discovery: str | None = None  # how to ask the server what a model accepts
+    discovery_wait: float = 0  # seconds that a first call waits for the answer, where the usual moment is too short
     lessons_end_with_token: bool = False  # a refused field is tried again once the token is new
+    initiator_header: str | None = None  # says `user` for a person's message, and `agent` inside a tool loop
+    image_header: str | None = None  # must say `true` where a request holds an image
 
     engine: EngineKind | None = None
     command: tuple[str, ...] = ()

@@ -63,6 +63,7 @@ class Memory:
 
     def __init__(self) -> None:
         self._settings: dict[Kind, dict[str, Any]] = {kind: {} for kind in SETTING_TYPES}
+        self.tokens: dict[str, str] = {}  # by provider, as `Lesson.token`; never stored
         self.profile_changes = 0  # lets a cache of profiles see that it is stale
 
     def put(self, kind: Kind, key: str, value: Setting | None) -> None:

@@ -4,7 +4,9 @@ import logging
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -15,7 +17,7 @@ from ponder.catalog.catalog import Catalog
 from ponder.catalog.discovery import Question
 from ponder.config.schema import AgentConfig, Config
 from ponder.core.choice import Choice
-from ponder.core.errors import ConfigError, InvalidArgument, NotFound, did_you_mean, quoted
+from ponder.core.errors import ConfigError, InvalidArgument, NotFound, PonderError, did_you_mean, quoted
 from ponder.core.layers import Rung
 from ponder.core.lessons import Lesson
 from ponder.core.levels import Effort, Level
@@ -24,6 +26,7 @@ from ponder.core.paths import JsonObject
 from ponder.core.plan import plan
 from ponder.core.profile import Dialect, Profile
 from ponder.core.receipt import Note, Receipt
+from ponder.core.repair import EVERY_CONTROL
 from ponder.core.target import Provider, Target
 from ponder.routing.choosing import choose
 from ponder.routing.memory import Kind, Memory, Setting
@@ -147,8 +150,16 @@ class Router:
             repair=order.repair,
             verbatim=order.verbatim,
         )
-        names = [receipt.model, *(() if order.bare else agent.fallback or config.fallback)]
-        return Call(job, names, choice, asked, policy, receipt, self)
+        return Call(job, [receipt.model, *self._fallbacks(order)], choice, asked, policy, receipt, self)
+
+    def stand_in(self, order: Order) -> str | None:
+        """For an engine that has failed: the first fallback that is an HTTP provider and has its key."""
+        for name in self._fallbacks(order):
+            with suppress(PonderError):
+                target = self.target(name)
+                if not target.provider.engine and self.has_key(target.provider):
+                    return target.name
+        return None
 
     def explain(self, order: Order, prompt: str = "") -> Receipt:
         """The receipt of a call that is not made."""
@@ -168,13 +179,31 @@ class Router:
 
     def remarks(self, target: Target) -> Sequence[Note]:
         finding = self.memory.finding(target.name)
-        return (Note("probe", finding.summary),) if finding else ()
+        notes = [Note("probe", finding.summary)] if finding else []
+        if EVERY_CONTROL in target.profile.refuses and target.profile.dormant:
+            text = f"{target.provider.name} refused the effort fields, which are left off until its token is refreshed"
+            notes.append(Note("fields_refused", text))
+        return notes
 
     def repaired(self, target: Target, note: Note) -> None:
         log.warning("engine.reasoning_effort_rejected model=%s: %s", target.name, note.text)
 
     def learn(self, lesson: Lesson) -> None:
-        self.remember("lesson", lesson.key, replace(lesson, expires=time.time() + LESSON_SECONDS))
+        token = self.memory.tokens.get(lesson.provider, "") if lesson.path == EVERY_CONTROL else ""
+        self.remember("lesson", lesson.key, replace(lesson, token=token, expires=time.time() + LESSON_SECONDS))
+
+    def use_token(self, provider: Provider, token: str) -> None:
+        """Takes each new token, and forgets the refusals that lasted only as long as another one."""
+        if not provider.lessons_end_with_token:
+            return
+        mark = self.memory.tokens[provider.name] = sha256(token.encode()).hexdigest()[:8]
+        for lesson in self.memory.lessons(time.time()):
+            if lesson.provider == provider.name and lesson.path == EVERY_CONTROL and lesson.token != mark:
+                self.remember("lesson", lesson.key, None)
+
+    def _fallbacks(self, order: Order) -> Sequence[str]:
+        agent = self.config.agents.get(order.agent or "", _NO_AGENT)
+        return () if order.bare else agent.fallback or self.config.fallback
 
     def _layers_model(self, order: Order) -> tuple[str, Effort | None]:
         for rung in self.rungs(order):

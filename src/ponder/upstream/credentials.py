@@ -16,21 +16,22 @@ _MOST_SECRETS = 256
 
 
 class Credentials:
-    def __init__(self, environ: Mapping[str, str], on_new_token: Callable[[Provider], None]) -> None:
+    def __init__(self, environ: Mapping[str, str], on_new_token: Callable[[Provider, str], None]) -> None:
         self._environ = environ
         self._on_new_token = on_new_token
         self._secrets: dict[str, None] = {}  # least recently used first
         self._tokens: dict[tuple[str, tuple[str, ...]], Renewed] = {}
+        self._in_use: dict[str, str] = {}  # by provider
         self._aws = AwsSigner(environ, self._remember)
 
     async def headers(self, provider: Provider, url: str, body: bytes, method: str = "POST") -> dict[str, str]:
         """Names are in lower case. AWS signs `url` and `body`, so both must leave byte for byte as given."""
         if key := self._key(provider):
-            self._remember(key)
+            self._use(provider, key)
             return key_header(provider.auth, key)
         if provider.key_command or provider.auth == "vertex":
             token = await self._renewed(provider).token()
-            self._remember(token.value)
+            self._use(provider, token.value)
             # Azure's tokens that expire come from Entra, and `api-key` does not take them.
             entra = provider.auth == "azure" and token.value.count(".") == 2
             return key_header("bearer" if entra else provider.auth, token.value) | token.headers
@@ -73,8 +74,14 @@ class Credentials:
         source = (provider.name, provider.key_command)
         if source not in self._tokens:
             fetch = partial(command_token, environ=self._environ) if provider.key_command else google_token
-            self._tokens[source] = Renewed(partial(fetch, provider), partial(self._on_new_token, provider))
+            self._tokens[source] = Renewed(partial(fetch, provider))
         return self._tokens[source]
+
+    def _use(self, provider: Provider, secret: str) -> None:
+        self._remember(secret)
+        if self._in_use.get(provider.name) != secret:
+            self._in_use[provider.name] = secret
+            self._on_new_token(provider, secret)
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET:

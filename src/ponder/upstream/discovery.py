@@ -75,25 +75,22 @@ class Discovery:
             return False
         lookup = self._lookup(asked)
         life = LOCAL_LIFE_SECONDS if target.provider.key_optional else HOSTED_LIFE_SECONDS
-        self._start(target.provider, asked, lookup, life, lambda answer: self._router.inform(asked, answer))
+        self._start(target.provider, asked, lookup, life, describes=True)
         # Counted from the first try's start, so a server that hangs delays one moment's calls and no later ones.
-        left = lookup.started + wait - time.monotonic()
+        left = lookup.started + max(wait, target.provider.discovery_wait) - time.monotonic()
         if lookup.tried or lookup.task is None or left <= 0:
             return False
         await asyncio.wait([lookup.task], timeout=left)
         return True
 
     async def listed(self, provider: Provider, wait: float) -> list[str]:
-        """The models of a server of the user's own; empty when it does not answer in time."""
+        """The models of a server or an account of the user's own; empty when it does not answer in time."""
         asked = listing(provider)
         if asked is None:
             return []
         lookup = self._lookup(asked)
-
-        def keep(answer: JsonObject) -> None:
-            lookup.models = listed(answer)
-
-        self._start(provider, asked, lookup, LISTING_LIFE_SECONDS, keep)
+        describes = asked == question(provider, "")  # one answer may both list the models and describe them
+        self._start(provider, asked, lookup, HOSTED_LIFE_SECONDS if describes else LISTING_LIFE_SECONDS, describes)
         if lookup.task:
             await asyncio.wait([lookup.task], timeout=wait)
         return [] if lookup.failures else list(lookup.models)
@@ -110,13 +107,15 @@ class Discovery:
             self._lookups[asked] = _Lookup(time.monotonic())
         return self._lookups[asked]
 
-    def _start(
-        self, provider: Provider, asked: Question, lookup: _Lookup, life: float, use: Callable[[JsonObject], None]
-    ) -> None:
+    def _start(self, provider: Provider, asked: Question, lookup: _Lookup, life: float, describes: bool) -> None:
         async def run() -> None:
             try:
                 async with self._room:
-                    use(await self._answer(provider, asked))
+                    answer = await self._answer(provider, asked)
+                if describes:
+                    self._router.inform(asked, answer)
+                if asked == listing(provider):
+                    lookup.models = listed(answer)
             except (PonderError, aiohttp.ClientError, OSError, ValueError, RecursionError) as error:
                 _log.debug("discovery.failed provider=%s cause=%s", provider.name, type(error).__name__)
                 lookup.failures += 1

@@ -23,9 +23,8 @@ class Token(Struct, frozen=True):
 
 
 class Renewed:
-    def __init__(self, fetch: Callable[[], Coroutine[Any, Any, Token]], on_change: Callable[[], None]) -> None:
+    def __init__(self, fetch: Callable[[], Coroutine[Any, Any, Token]]) -> None:
         self._fetch = fetch
-        self._on_change = on_change
         self._token: Token | None = None
         self._renew_at = 0.0
         self._refused = False
@@ -59,6 +58,4 @@ class Renewed:
         now = time.time()
         life = max(new.expires - now, 0.0)
         self._token, self._refused, self._renew_at = new, False, now + life - min(_MARGIN_SECONDS, life / 2)
-        if old is None or old.value != new.value:
-            self._on_change()
         return new
