@@ -13,19 +13,20 @@ Remedy = tuple[str, dict[str, Any]]  # a cause, and keys for the model's section
 _TEMPLATE_LEVEL, _TEMPLATE_SWITCH = "chat_template_kwargs.reasoning_effort", "chat_template_kwargs.enable_thinking"
 
 
-def diagnose(seen: Observations, target: Target) -> tuple[list[str], str | None]:
-    remedies = [*_of_verdict(seen, target), *_of_levels(seen, target), *_of_thinking(seen, target)]
+def diagnose(seen: Observations, target: Target, self_hosted: bool) -> tuple[list[str], str | None]:
+    untried = self_hosted and target.dialect == "chat" and _TEMPLATE_SWITCH not in _paths(seen)
+    remedies = [*_of_verdict(seen, untried), *_of_levels(seen, target), *_of_thinking(seen, target, untried)]
     keys = {key: value for _, section in remedies for key, value in section.items()}
     if keys.get("wire") == "none":
         keys.pop("accepts", None)
     return [cause for cause, _ in remedies], _config(target, keys) if keys else None
 
 
-def _of_verdict(seen: Observations, target: Target) -> Iterator[Remedy]:
+def _of_verdict(seen: Observations, template_untried: bool) -> Iterator[Remedy]:
     if seen.verdict == "reaches" or seen.low is None:
         return
     if seen.verdict == "no_effect" or seen.off_is_off is False:
-        yield _of_dead_control(seen, target)
+        yield _of_dead_control(seen, template_untried)
     if seen.verdict == "no_effect":
         return
     if seen.failed:
@@ -39,7 +40,7 @@ def _of_verdict(seen: Observations, target: Target) -> Iterator[Remedy]:
         yield f"The effect, if there is one, is too small or too uneven for {len(seen.pairs)} pairs to show.", {}
 
 
-def _of_dead_control(seen: Observations, target: Target) -> Remedy:
+def _of_dead_control(seen: Observations, template_untried: bool) -> Remedy:
     fields = " and ".join(_paths(seen))
     if seen.accepts_nonsense:
         cause = (
@@ -50,7 +51,8 @@ def _of_dead_control(seen: Observations, target: Target) -> Remedy:
         cause = f"The server checks {fields}, but the model or its chat template does not act on it."
     else:
         cause = f"Either {fields} is dropped on the way, or the model's chat template does not read it."
-    if wires := _untried_wires(seen, target):
+    if template_untried:
+        wires = {"wire": [_TEMPLATE_LEVEL, _TEMPLATE_SWITCH]}
         return f"{cause} A self-hosted model may take the template's own arguments: try the config below.", wires
     return f"{cause} Until that is mended, `wire: none` makes receipts say dormant.", {"wire": "none"}
 
@@ -68,11 +70,11 @@ def _of_levels(seen: Observations, target: Target) -> Iterator[Remedy]:
         yield "ponder knows nothing of this model, so Auto sends it no level until they are listed.", {"accepts": taken}
 
 
-def _of_thinking(seen: Observations, target: Target) -> Iterator[Remedy]:
+def _of_thinking(seen: Observations, target: Target, template_untried: bool) -> Iterator[Remedy]:
     profile = target.profile
     if seen.verdict == "reaches" and seen.off_is_off is False:
         cause = "The model thinks at off too."
-        if target.dialect == "chat" and profile.level_path == "reasoning_effort" and _untried_wires(seen, target):
+        if template_untried and profile.level_path == "reasoning_effort":
             yield f"{cause} Its template may need a switch.", {"wire": [profile.level_path, _TEMPLATE_SWITCH]}
         else:
             yield cause, {"levels": {"off": profile.accepts[0]}} if profile.accepts else {}
@@ -93,12 +95,6 @@ def _of_thinking(seen: Observations, target: Target) -> Iterator[Remedy]:
 
 def _paths(seen: Observations) -> list[str]:
     return list(dict.fromkeys(path for sent in seen.sent.values() for path in sent))
-
-
-def _untried_wires(seen: Observations, target: Target) -> dict[str, Any]:
-    if target.dialect != "chat" or not target.provider.key_optional or _TEMPLATE_SWITCH in _paths(seen):
-        return {}
-    return {"wire": [_TEMPLATE_LEVEL, _TEMPLATE_SWITCH]}
 
 
 def _config(target: Target, keys: dict[str, Any]) -> str:

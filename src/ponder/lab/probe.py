@@ -73,7 +73,9 @@ class Probe:
         errors = [sample.error or "" for sample in samples if sample.outcome == "failed"]
         errors += [sample.error or "" for sample in self._paired_samples() if sample.outcome == "refused"]
         seen.failed, seen.errors = len(errors), list(dict.fromkeys(errors))[:3]
-        seen.causes, seen.config = diagnose(seen, self.subject.target)
+        # A kind of server that needs no key is one that people run themselves, even where they give it one.
+        kind = self._runtime.router.catalog.provider(self.subject.target.provider.type)
+        seen.causes, seen.config = diagnose(seen, self.subject.target, self_hosted=bool(kind and kind.key_optional))
         return seen
 
     def _words(self) -> dict[Level | None, str | None]:
