@@ -7,7 +7,6 @@ from html import escape
 
 from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markdown_it.utils import EnvType, OptionsDict
 from msgspec import Struct
@@ -15,13 +14,14 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
+from ponder.core.formulas import formula_rule
+
 # Lexers are regular expressions that hold the interpreter, which also serves the gateway.
 _LONGEST_HIGHLIGHT = 40_000
 _LONGEST_HIGHLIGHTED_LINE = 1_000
 # More text can join the last block to the one before it: "1. a\n\n2" becomes one list.
 _OPEN_BLOCKS = 2
 _ADDRESS = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_FORMULA = re.compile(r"\\\((.{1,500}?)\\\)|\\\[(.{1,2000}?)\\\]|\$\$(.{1,2000}?)\$\$", re.DOTALL)
 _NEW_TAB = 'target="_blank" rel="noopener noreferrer"'
 
 
@@ -83,21 +83,10 @@ class _Renderer(RendererHTML):
         return f'<span class="formula">{escape(tokens[idx].content)}</span>'
 
 
-def _formula(state: StateInline, silent: bool) -> bool:
-    """Keeps TeX as written; Markdown would eat its backslashes and read `a*b*c` as emphasis."""
-    found = _FORMULA.match(state.src, state.pos, state.posMax)
-    if not found:
-        return False
-    if not silent:
-        state.push("formula", "", 0).content = found[0]
-    state.pos = found.end()
-    return True
-
-
 @cache
 def _parser() -> MarkdownIt:
     parser = _Parser("commonmark", {"html": False, "breaks": True}, renderer_cls=_Renderer)
-    parser.inline.ruler.before("escape", "formula", _formula)
+    parser.inline.ruler.before("escape", "formula", formula_rule)
     return parser.enable(["table", "strikethrough"])
 
 

@@ -16,7 +16,7 @@ from ponder.sessions.slash import COMMANDS, Command, Invocation
 from ponder.sessions.standing import Standing, described, standing, target_of
 from ponder.store.sessions_records import Answer, Session
 
-Action = Literal["pick_effort", "pick_model", "switch"]
+Action = Literal["pick_effort", "pick_model", "pick_agent", "switch"]
 _RECENT_MESSAGES = 20
 
 
@@ -104,7 +104,8 @@ class Commands:
     async def _agent(self, name: str) -> Outcome:
         agents = self._runtime.config.agents
         if not name:
-            return self._said(f"Agent: {self._session.agent or 'none'}.", f"Agents: {', '.join(agents) or 'none'}.")
+            lines = f"Agent: {self._session.agent or 'none'}.", f"Agents: {', '.join(agents) or 'none'}."
+            return self._said(*lines, action="pick_agent")
         agent = "" if name not in agents and name.lower() in (*INHERIT_WORDS, "none") else name
         self._session = await self._sessions.change(self._session.address, SessionChange(agent=agent))
         self._order = order_of(self._session)

@@ -5,9 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ponder.core.receipt import Receipt
+from ponder.core.terminal import in_ascii
 from ponder.sessions.standing import Standing, State, state_of
-
-_ASCII = str.maketrans({"→": "->", "·": ".", "…": "...", "↓": "out", "🧠": "thinking"})
 
 
 class Header(Struct, frozen=True):
@@ -15,11 +14,6 @@ class Header(Struct, frozen=True):
     text: str
     ascii: str
     badge: str
-
-
-def in_ascii(text: str) -> str:
-    """Spells out ponder's own symbols."""
-    return text.translate(_ASCII)
 
 
 def header_of(standing: Standing) -> Header:

@@ -13,7 +13,7 @@ from ponder.sessions.errands import errand
 from ponder.sessions.past import conversation
 from ponder.store.sessions_records import Kept
 
-# The user waits for these calls, so a long session that has just been switched to rewrite catches up over several turns.
+# The user waits for these calls, so a long session that is switched to rewrite catches up over several turns.
 _MOST_A_TURN = 4
 _INSTRUCTION = (
     "You are shown a model's reasoning. Condense it to its conclusions and the facts that they rest on, in the first "

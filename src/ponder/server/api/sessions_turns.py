@@ -6,6 +6,7 @@ from msgspec import Struct
 from starlette.responses import Response
 
 from ponder.core.errors import InvalidArgument, quoted
+from ponder.core.terminal import in_ascii
 from ponder.server.api.route import Call, Routes
 from ponder.server.api.sessions import address_of
 from ponder.server.api.sessions_events import command_frames, session_frames, turn_frames
@@ -13,7 +14,6 @@ from ponder.server.api.sse import EVENT_STREAM, EventStream
 from ponder.sessions.attachments import MOST_FILE_BYTES, Upload
 from ponder.sessions.commands import Action, Commands, completions
 from ponder.sessions.feed import Cursor, Feed, parse_cursor
-from ponder.sessions.header import in_ascii
 from ponder.sessions.service import Sessions, TurnOptions
 from ponder.sessions.session_view import SessionView, session_view
 from ponder.sessions.slash import Command, Invocation, parse

@@ -1,0 +1,113 @@
+"""One person's chat, apart from how it is shown: the open session, the files that wait, and the turns."""
+
+import secrets
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from ponder.core.errors import NotFound, PonderError, Unavailable
+from ponder.tui.api import Api
+from ponder.tui.conversation import Conversation
+from ponder.tui.files import File
+from ponder.tui.records import Command, CommandList, Event, OpenSession, Outcome, Session, SessionPage, Summary
+
+_MOST_LISTED = 1000
+
+
+class Start(Struct, frozen=True, kw_only=True):
+    """What the command line asked for. With neither `session` nor `latest`, a new session is made."""
+
+    session: str | None = None
+    latest: bool = False
+    agent: str | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+class Chat:
+    conversation: Conversation
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        self.commands: list[Command] = []  # the server's
+        self.files: list[File] = []  # for the next message
+        self._made: set[str] = set()
+        self._unanswered: tuple[object, str] | None = None  # a message that may have arrived, and its turn id
+
+    @property
+    def session(self) -> Session:
+        return self.conversation.session
+
+    @property
+    def path(self) -> str:
+        return _path_of(self.session.id)
+
+    async def begin(self, start: Start) -> None:
+        self.commands = (await self.api.get(CommandList, "/api/commands")).commands
+        if not (start.session or start.latest):
+            await self.create(agent=start.agent, model=start.model, effort=start.effort)
+            return
+        if not (id := start.session or next((each.id for each in await self.sessions()), None)):
+            raise NotFound("There is no session to continue. Start one with `ponder chat`.")
+        await self.open(id)
+        if start.effort:
+            await self.api.request("PUT", f"{self.path}/model-routing", {"effort": start.effort})
+        for command, name in (("agent", start.agent), ("model", start.model)):
+            if name:
+                await self.say(f"/{command} {name}")
+        self.conversation.session = await self.api.get(Session, self.path, limit=1)
+
+    async def create(self, **wish: str | None) -> None:
+        self.conversation = Conversation(await self.api.send(OpenSession, "POST", "/api/sessions", **wish))
+        self._made.add(self.session.id)
+
+    async def open(self, id: str) -> None:
+        self.conversation = Conversation(await self.api.get(OpenSession, _path_of(id)))
+
+    async def sessions(self) -> list[Summary]:
+        return (await self.api.get(SessionPage, "/api/sessions", used="true", limit=_MOST_LISTED)).sessions
+
+    async def say(self, text: str, with_files: bool = False) -> Outcome:
+        """Sends a message or a command of the server's. Sending again what got no answer starts no second turn."""
+        files = [*self.files] if with_files else []
+        message = (self.session.id, text, files)
+        turn = self._unanswered[1] if self._unanswered and self._unanswered[0] == message else secrets.token_hex(8)
+        self._unanswered = message, turn
+        uploads = [{"name": file.name, "data": file.data} for file in files]
+        outcome = await self.api.send(
+            Outcome, "POST", f"{self.path}/messages", text=text, attachments=uploads, turn=turn
+        )
+        self._unanswered, self.files = None, self.files[len(files) :]
+        if outcome.session and outcome.action == "switch":
+            self._made.add(outcome.session.id)
+            await self.open(outcome.session.id)
+        elif outcome.session:
+            self.conversation.session = outcome.session
+        return outcome
+
+    async def stop(self) -> None:
+        await self.api.request("POST", f"{self.path}/cancel")
+
+    async def follow(self, conversation: Conversation, cursor: str) -> AsyncGenerator[Event | Unavailable]:
+        """Yields each event once `conversation` has it, and each failure to reach the server."""
+        async with aclosing(self.api.events(f"{_path_of(conversation.session.id)}/events", cursor)) as items:
+            async for item in items:
+                if isinstance(item, Event):
+                    if item.name == "deleted":
+                        raise NotFound("This session has been deleted.")
+                    conversation.apply(item)
+                yield item
+
+    async def leave(self) -> None:
+        """Deletes the sessions that were made here and never used."""
+        for id in self._made:
+            with suppress(PonderError):
+                if not (await self.api.get(Session, _path_of(id), limit=1)).message_count:
+                    await self.api.request("DELETE", _path_of(id))
+        await self.api.close()
+
+
+def _path_of(id: str) -> str:
+    return f"/api/sessions/{quote(id, safe='', errors='replace')}"

@@ -1,0 +1,110 @@
+"""Where a message is written: a box that grows, with completion for commands and recall of earlier lines."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.widgets import OptionList, TextArea
+
+from ponder.core.terminal import plain
+from ponder.tui.completion import Completion, completions
+from ponder.tui.records import Command
+
+
+class Suggestions(OptionList, can_focus=False):
+    offered: Sequence[Completion] = ()
+
+    def offer(self, offered: Sequence[Completion]) -> None:
+        if offered or self.offered:
+            self.offered, self.display = offered, bool(offered)
+            width = max((len(each.label) for each in offered), default=0)
+            self.set_options(
+                Text.assemble((f"{each.label:{width}}  ", "cyan"), (each.about, "dim")) for each in offered
+            )
+
+
+class Composer(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "submit", priority=True),
+        Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
+        Binding("tab", "complete"),
+    ]
+
+    class Submitted(Message):
+        def __init__(self, text: str) -> None:
+            super().__init__()
+            self.text = text
+
+    def __init__(self, suggestions: Suggestions, commands: Sequence[Command]) -> None:
+        super().__init__(compact=True, highlight_cursor_line=False, placeholder="Write a message, or / for commands")
+        self.cursor_blink = False
+        self._suggestions, self._commands = suggestions, commands
+        self._sent: list[str] = []
+        self._recalled = 0  # how far back in `_sent`
+
+    def put(self, text: str) -> None:
+        self.replace(text, (0, 0), self.document.end)
+        self.move_cursor(self.document.end)
+
+    def give_back(self, text: str) -> None:
+        """A line that was not taken, before whatever has been typed since."""
+        self.put("\n".join(filter(None, (text, self.text))))
+
+    def take(self, number: int) -> None:
+        self.put(self._suggestions.offered[number].line)
+
+    def on_text_area_changed(self) -> None:
+        self._suggestions.offer([] if self._is_recalling() else completions(self.text, self._commands))
+
+    async def _on_paste(self, event: events.Paste) -> None:
+        event.text = plain(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+
+    def action_submit(self) -> None:
+        """Sends what is typed. A suggestion counts only once the arrows have chosen it."""
+        if self._suggestions.offered and (chosen := self._suggestions.highlighted) is not None:
+            self.take(chosen)
+            if self.text.endswith(("/", "/attach ", "/rename ")):
+                return
+        text = self.text
+        if text.strip():
+            self._sent.append(text)
+        self._recalled = 0
+        self.put("")
+        self.post_message(self.Submitted(text))
+
+    def action_new_line(self) -> None:
+        self.insert("\n")
+
+    def action_complete(self) -> None:
+        if self._suggestions.offered:
+            self.take(self._suggestions.highlighted or 0)
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if self._suggestions.offered:
+            self._suggestions.action_cursor_up()
+        elif select or not self._recall(1):
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if self._suggestions.offered:
+            self._suggestions.action_cursor_down()
+        elif select or not self._recall(-1):
+            super().action_cursor_down(select)
+
+    def _is_recalling(self) -> bool:
+        return self._recalled > 0 and self.text == self._sent[-self._recalled]
+
+    def _recall(self, step: int) -> bool:
+        """Never replaces a draft."""
+        if not self.text:
+            self._recalled = 0
+        elif not self._is_recalling():
+            return False
+        if not 0 <= self._recalled + step <= len(self._sent):
+            return False
+        self._recalled += step
+        self.put(self._sent[-self._recalled] if self._recalled else "")
+        return True

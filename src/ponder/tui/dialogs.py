@@ -1,0 +1,155 @@
+"""What opens above the chat: a picker, a receipt, the keys."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from rich.cells import cell_len
+from rich.table import Table
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, OptionList, Static
+from textual.widgets.option_list import Option
+
+from ponder.tui.choices import Choices, Row
+from ponder.tui.glyphs import Glyphs
+from ponder.tui.words import receipt_rows
+
+_WIDEST_LABEL = 40
+
+
+class _Dialog(ModalScreen[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,ctrl+c", "dismiss")]
+
+    def __init__(self, glyphs: Glyphs) -> None:
+        super().__init__()
+        self._glyphs = glyphs
+
+    def _frame(self, title: str, keys: str) -> Vertical:
+        frame = Vertical(classes="dialog")
+        frame.border_title, frame.border_subtitle = title, self._glyphs.spelled(keys)
+        return frame
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:
+            self.dismiss()
+
+
+class Picker(_Dialog):
+    """Ends with the command of the row that was chosen."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "step('cursor_up')"),
+        Binding("down", "step('cursor_down')"),
+        Binding("pageup", "step('page_up')"),
+        Binding("pagedown", "step('page_down')"),
+    ]
+
+    def __init__(self, choices: Choices, glyphs: Glyphs) -> None:
+        super().__init__(glyphs)
+        self._choices, self._list = choices, OptionList(compact=True)
+        self._list.can_focus = choices.search is None
+
+    def compose(self) -> ComposeResult:
+        with self._frame(self._choices.title, "enter choose · esc close"):
+            if self._choices.note:
+                yield Static(Text(self._choices.note, "yellow"), classes="note")
+            if self._choices.search:
+                yield Input(placeholder=self._choices.search, compact=True)
+            yield self._list
+
+    def on_mount(self) -> None:
+        self._offer(self._choices.rows)
+
+    def on_resize(self) -> None:
+        self._list.styles.max_height = max(min(self.size.height - 9, 24), 3)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        words, choices = event.value.casefold().split(), self._choices
+        rows = [row for row in choices.rows if all(word in row.label.casefold() for word in words)]
+        typed = f"{choices.free_command} {event.value.strip()}"
+        if choices.free_command and "/" in event.value and not any(row.command == typed for row in rows):
+            rows.append(Row(typed, event.value.strip(), "not listed; use it as typed"))
+        # What was typed in full comes before the longer names that hold it.
+        rows.sort(key=lambda row: row.command != typed)
+        self._offer(rows or [Row("", "Nothing matches", enabled=False)], from_current=not words)
+
+    def on_input_submitted(self) -> None:
+        self._list.action_select()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        event.stop()
+        self.dismiss(event.option.id)
+
+    async def action_step(self, action: str) -> None:
+        await self._list.run_action(action)
+
+    def _offer(self, rows: Sequence[Row], from_current: bool = True) -> None:
+        width = min(max(cell_len(self._glyphs.spelled(row.label)) for row in rows), _WIDEST_LABEL)
+        self._list.set_options(Option(self._prompt(row, width), row.command, not row.enabled) for row in rows)
+        usable = [number for number, row in enumerate(rows) if row.enabled]
+        current = [number for number in usable if from_current and rows[number].current]
+        self._list.highlighted = next(iter(current + usable), None)
+
+    def _prompt(self, row: Row, width: int) -> Text:
+        glyphs = self._glyphs
+        label = glyphs.fitted(Text(glyphs.spelled(row.label)), width)
+        label.pad_right(width - label.cell_len)
+        mark = f" {glyphs.chosen if row.current else ' '} "
+        return Text.assemble(mark, label, "  ", (glyphs.spelled(row.about), "dim" if row.enabled else "italic"))
+
+
+class Receipts(_Dialog):
+    """One receipt of the session's. The arrows lead to the others."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "turn(-1)", priority=True),
+        Binding("right", "turn(1)", priority=True),
+        Binding("c", "copy"),
+        Binding("ctrl+o,enter", "dismiss"),
+    ]
+
+    def __init__(self, receipts: Sequence[dict[str, Any]], number: int, glyphs: Glyphs) -> None:
+        super().__init__(glyphs)
+        self._receipts, self._number = receipts, number
+
+    def compose(self) -> ComposeResult:
+        with self._frame("", "left, right other replies · c copy as JSON · esc close"), VerticalScroll():
+            yield Static()
+
+    def on_mount(self) -> None:
+        self.action_turn(0)
+
+    def action_turn(self, step: int) -> None:
+        self._number = min(max(self._number + step, 0), len(self._receipts) - 1)
+        self.query_one(".dialog").border_title = f"Receipt {self._number + 1} of {len(self._receipts)}"
+        self.query_one(Static).update(_facts(receipt_rows(self._receipts[self._number]), self._glyphs))
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(json.dumps(self._receipts[self._number], indent=2))
+        self.query_one(".dialog").border_title = "Copied"
+
+
+class Keys(_Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,enter", "dismiss")]
+
+    def __init__(self, keys: Sequence[tuple[str, str]], glyphs: Glyphs) -> None:
+        super().__init__(glyphs)
+        self._keys = keys
+
+    def compose(self) -> ComposeResult:
+        with self._frame("Keys", "/help lists the commands · esc close"), VerticalScroll():
+            yield Static(_facts(self._keys, self._glyphs))
+
+
+def _facts(rows: Sequence[tuple[str, str]], glyphs: Glyphs) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="cyan", no_wrap=True)
+    table.add_column(overflow="fold")
+    for name, value in rows:
+        table.add_row(Text(name), Text(glyphs.spelled(value)))
+    return table

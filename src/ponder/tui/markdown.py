@@ -1,0 +1,124 @@
+"""Markdown as lines of a given width. Raw HTML stays text, and a link shows its address."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ponder.core.formulas import formula_rule
+from ponder.core.terminal import plain
+from ponder.tui.code import code_lines
+from ponder.tui.glyphs import Glyphs
+from ponder.tui.lines import CONSOLE, prefixed, wrapped
+
+# More text can join the last block to the one before it: "1. a\n\n2" becomes one list.
+_OPEN_BLOCKS = 2
+_STYLES = {"strong": "bold", "em": "italic", "s": "strike", "code_inline": "cyan", "formula": "italic"}
+_HEADINGS = {"h1": "bold underline", "h2": "bold cyan"}
+
+
+class Prose:
+    """One text, which may grow. Only its last blocks are read and drawn again."""
+
+    def __init__(self, width: int, glyphs: Glyphs) -> None:
+        self._width, self._glyphs = width, glyphs
+        self._source = ""
+        self._lines: list[Text] = []
+
+    def lines(self, text: str, growing: bool) -> list[Text]:
+        if not text.startswith(self._source):
+            self._source, self._lines = "", []
+        rest = text[len(self._source) :]
+        blocks = SyntaxTreeNode(_parser().parse(rest)).children
+        if len(blocks) > _OPEN_BLOCKS and (span := blocks[-_OPEN_BLOCKS].map):
+            self._lines += [*_Drawing(self._glyphs, False).blocks(blocks[:-_OPEN_BLOCKS], self._width), Text()]
+            self._source += "".join(f"{line}\n" for line in rest.split("\n")[: span[0]])
+            blocks = blocks[-_OPEN_BLOCKS:]
+        return [*self._lines, *_Drawing(self._glyphs, growing).blocks(blocks, self._width)]
+
+
+class _Drawing:
+    def __init__(self, glyphs: Glyphs, growing: bool) -> None:
+        self._glyphs, self._growing = glyphs, growing
+
+    def blocks(self, nodes: Sequence[SyntaxTreeNode], width: int, gaps: bool = True) -> Iterator[Text]:
+        for number, node in enumerate(nodes):
+            if number and gaps:
+                yield Text()
+            yield from self._block(node, width)
+
+    def _block(self, node: SyntaxTreeNode, width: int) -> Sequence[Text]:
+        match node.type:
+            case "paragraph" | "heading":
+                style = _HEADINGS.get(node.tag, "bold") if node.type == "heading" else ""
+                return _paragraph(node.children[0].content, style, width)
+            case "fence" | "code_block":
+                language = plain(next(iter(node.info.split()), "")[:40])
+                label = wrapped(Text(language, "dim"), width) if language else []
+                code = code_lines(node.content.removesuffix("\n"), language.lower(), width - 2, self._growing)
+                return [*label, *code]
+            case "blockquote":
+                bar = Text(f"{self._glyphs.bar} ", "green")
+                return prefixed([*self.blocks(node.children, width - 2)], bar, bar)
+            case "bullet_list" | "ordered_list":
+                return [*self._items(node, width)]
+            case "table":
+                return self._table(node, width)
+        return [Text(self._glyphs.rule * width, "dim")]
+
+    def _items(self, node: SyntaxTreeNode, width: int) -> Iterator[Text]:
+        tight = all(block.hidden for item in node.children for block in item.children if block.type == "paragraph")
+        for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
+            if not tight and item is not node.children[0]:
+                yield Text()
+            mark = Text(f"{number}. " if node.type == "ordered_list" else f"{self._glyphs.bullet} ", "cyan")
+            lines = [*self.blocks(item.children, width - len(mark), not tight)]
+            yield from prefixed(lines or [Text()], mark)
+
+    def _table(self, node: SyntaxTreeNode, width: int) -> list[Text]:
+        head, *rows = ([*row.children] for part in node.children for row in part.children)
+        frame = box.SIMPLE_HEAD if self._glyphs.unicode else box.MARKDOWN
+        table = Table(box=frame, show_edge=False, pad_edge=False, border_style="dim", header_style="bold")
+        for cell in head:
+            right = "right" in str(cell.attrs.get("style"))
+            table.add_column(_inline(cell), justify="right" if right else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(_inline, row))
+        drawn = CONSOLE.render_lines(table, CONSOLE.options.update_width(max(width, 1)), pad=False)
+        return [Text.assemble(*((piece.text, piece.style or "") for piece in line)) for line in drawn]
+
+
+@lru_cache(maxsize=2048)
+def _paragraph(source: str, style: str, width: int) -> list[Text]:
+    text = _inline(SyntaxTreeNode(_parser().parseInline(source)))
+    text.stylize(style)
+    return wrapped(text, width)
+
+
+def _inline(node: SyntaxTreeNode) -> Text:
+    if node.type in ("softbreak", "hardbreak"):
+        return Text("\n")
+    # An entity or a percent sign can spell a control character that the source did not hold.
+    text = Text.assemble(*map(_inline, node.children)) if node.children else Text(plain(_own_text(node)))
+    if node.type in ("link", "image"):
+        address = str(node.attrs.get("href") or node.attrs.get("src"))
+        text.stylize("underline")
+        return text if node.markup == "autolink" else Text.assemble(text, (f" ({address})", "dim"))
+    text.stylize(_STYLES.get(node.type, ""))
+    return text
+
+
+def _own_text(node: SyntaxTreeNode) -> str:
+    return node.token.content if node.token else ""
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False})
+    parser.inline.ruler.before("escape", "formula", formula_rule)
+    # A definition may come long after its use, which has been drawn by then. Both stay as written.
+    return parser.enable(["table", "strikethrough"]).disable("reference")

@@ -1,0 +1,240 @@
+"""The chat's screen: its parts, its keys, and what becomes of a line that is sent."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+from textual.widgets import OptionList, Static
+
+from ponder.core.errors import PonderError, Unavailable
+from ponder.core.terminal import plain
+from ponder.tui import bars, choices
+from ponder.tui.api import Away
+from ponder.tui.chat import Chat
+from ponder.tui.commands import LOCAL_COMMANDS, run_line
+from ponder.tui.composer import Composer, Suggestions
+from ponder.tui.conversation import Aside, Conversation
+from ponder.tui.dialogs import Keys, Picker, Receipts
+from ponder.tui.glyphs import Glyphs
+from ponder.tui.keys import BINDINGS, KEY_HELP
+from ponder.tui.records import AgentList, ModelList, Outcome, Reply
+from ponder.tui.transcript import Transcript
+
+_FRAME_SECONDS = 0.05
+_SPIN_SECONDS = 0.1
+_NOTICE_SECONDS = 5
+_QUIT_AGAIN = "Press ctrl+c again to leave."
+
+
+class ChatScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [*BINDINGS]
+    AUTO_FOCUS = "Composer"
+
+    def __init__(self, chat: Chat, glyphs: Glyphs) -> None:
+        super().__init__()
+        self._chat, self._glyphs = chat, glyphs
+        self._transcript, self._suggestions = Transcript(chat.conversation, glyphs), Suggestions(compact=True)
+        self._composer = Composer(self._suggestions, (*chat.commands, *LOCAL_COMMANDS))
+        self._bars = {name: bars.Bar(name) for name in ("header", "greeting", "away", "notice", "files", "hints")}
+        self._followed: Conversation | None = None
+        self._away = self._notice = Text()
+        self._changed, self._in_order = asyncio.Event(), asyncio.Lock()
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="column"):
+            yield from (self._bars["header"], self._bars["greeting"], self._transcript)
+            with Vertical(id="below"):
+                yield from (self._bars["away"], self._bars["notice"], self._suggestions, self._bars["files"])
+                with Horizontal(id="box"):
+                    yield Static(self._glyphs.prompt, id="prompt")
+                    yield self._composer
+                yield self._bars["hints"]
+
+    def on_mount(self) -> None:
+        self._follow_the_open_session()
+        self.run_worker(self._keep_drawn())
+
+    def on_bar_resized(self) -> None:
+        self._changed.set()
+
+    def on_transcript_scrolled(self) -> None:
+        self._changed.set()
+
+    def on_transcript_clicked(self, clicked: Transcript.Clicked) -> None:
+        if clicked.line.part == "fold":
+            self.action_run("/verbose")
+        elif clicked.line.part == "footer" and isinstance(clicked.entry, Reply):
+            self._show_receipt(clicked.entry)
+
+    def on_click(self, event: events.Click) -> None:
+        if command := event.style.meta.get("command"):
+            self.action_run(command)
+
+    def on_text_selected(self) -> None:
+        if text := self.get_selected_text():
+            self._copy(text, "the selection")
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._composer.take(event.option_index)
+
+    def on_composer_submitted(self, submitted: Composer.Submitted) -> None:
+        if submitted.text.strip() or self._chat.files:
+            self.run_worker(self._run(submitted.text, typed=True))
+
+    def action_run(self, command: str | None) -> None:
+        if command:
+            self.run_worker(self._run(command, typed=False))
+
+    def action_page(self, direction: int) -> None:
+        self._transcript.move(direction * max(self._transcript.size.height - 2, 1))
+
+    def action_jump(self, to_end: bool) -> None:
+        (self._transcript.to_end if to_end else self._transcript.to_start)()
+
+    def action_keys(self) -> None:
+        self.app.push_screen(Keys(KEY_HELP, self._glyphs))
+
+    def action_copy_reply(self) -> None:
+        if (reply := self._chat.conversation.last_reply) and reply.text:
+            self._copy(reply.text, "the last reply")
+
+    def action_back_out(self) -> None:
+        if self._suggestions.offered:
+            self._suggestions.offer([])
+        elif self._chat.conversation.running:
+            self.run_worker(self._stop())
+        self._tell("")
+
+    def action_interrupt(self) -> None:
+        if self._composer.selected_text:
+            self._copy(self._composer.selected_text, "the selection")
+        elif self._chat.conversation.running and not self._away:
+            self.run_worker(self._stop())
+        elif self._composer.text:
+            self._composer.put("")
+        elif self._notice.plain == _QUIT_AGAIN:
+            self.app.exit()
+        else:
+            self._tell(_QUIT_AGAIN)
+
+    def action_end_of_input(self) -> None:
+        if self._composer.text:
+            self._composer.action_delete_right()
+        else:
+            self.app.exit()
+
+    async def _run(self, line: str, typed: bool) -> None:
+        async with self._in_order:
+            try:
+                self._tell("")
+                await self._act(line, await run_line(self._chat, line), typed)
+            except PonderError as error:
+                if typed:
+                    self._composer.give_back(line)
+                if not (self._away and isinstance(error, Away)):
+                    self._tell(str(error), failed=True)
+            self._follow_the_open_session()
+            self._changed.set()
+
+    async def _act(self, line: str, outcome: Outcome, typed: bool) -> None:
+        if offered := await self._choices_for(outcome.action):
+            if self.is_active:
+                self.app.push_screen(Picker(offered, self._glyphs), self.action_run)
+        elif outcome.action == "quit":
+            self.app.exit()
+        elif outcome.action == "receipt":
+            self._show_receipt(None)
+        elif outcome.cursor:
+            self._transcript.to_end()
+        elif outcome.action is None and typed:
+            self._chat.conversation.entries.append(Aside(line.strip(), outcome.text))
+            self._transcript.to_end()
+        elif outcome.action is None:
+            self._tell(outcome.text)
+
+    async def _choices_for(self, action: str | None) -> choices.Choices | None:
+        session, api = self._chat.session, self._chat.api
+        match action:
+            case "pick_effort":
+                return choices.efforts(session)
+            case "pick_model":
+                return choices.models(session, (await api.get(ModelList, "/api/models/candidates")).models)
+            case "pick_agent":
+                return choices.agents(session, (await api.get(AgentList, "/api/agents")).agents)
+            case "pick_session":
+                return choices.sessions(session, await self._chat.sessions())
+        return None
+
+    async def _stop(self) -> None:
+        try:
+            await self._chat.stop()
+        except PonderError as error:
+            self._tell(str(error), failed=True)
+
+    def _show_receipt(self, reply: Reply | None) -> None:
+        receipts = [each.receipt for each in self._chat.conversation.replies if each.receipt]
+        if self.is_active and (receipt := reply.receipt if reply else receipts[-1]) in receipts:
+            self.app.push_screen(Receipts(receipts, receipts.index(receipt), self._glyphs))
+
+    def _copy(self, text: str, what: str) -> None:
+        self.app.copy_to_clipboard(text)
+        self._tell(f"Copied {what}.")
+
+    def _tell(self, text: str, failed: bool = False) -> None:
+        """A failure stays until the next line is sent. Other news fades."""
+        self._notice = notice = Text(self._glyphs.spelled(plain(text)), "red" if failed else "dim")
+        if text and not failed:
+            self.set_timer(_NOTICE_SECONDS, lambda: self._tell("") if self._notice is notice else None)
+        self._changed.set()
+
+    def _follow_the_open_session(self) -> None:
+        if self._followed is not self._chat.conversation:
+            self._followed = self._chat.conversation
+            self.run_worker(self._follow(self._followed), group="following", exclusive=True)
+
+    async def _follow(self, conversation: Conversation) -> None:
+        try:
+            async with aclosing(self._chat.follow(conversation, conversation.cursor)) as items:
+                async for item in items:
+                    if isinstance(item, Unavailable):
+                        self._away = Text(f"{item} Trying again; your draft is kept.", "yellow")
+                    elif self._away:
+                        self._away = Text()
+                        self._tell("Connected again.")
+                    self._changed.set()
+        except PonderError as error:
+            self._away = Text()
+            if conversation is self._chat.conversation:
+                self._tell(f"{error} Ctrl+S lists the sessions.", failed=True)
+
+    async def _keep_drawn(self) -> None:
+        """Draws when something has changed, and leaves most of the time to the keyboard however fast that is."""
+        while True:
+            self._changed.clear()
+            started = time.monotonic()
+            self._draw(int(started / _SPIN_SECONDS))
+            await asyncio.sleep(max(_FRAME_SECONDS, 3 * (time.monotonic() - started)))
+            try:
+                async with asyncio.timeout(_FRAME_SECONDS if self._chat.conversation.running else None):
+                    await self._changed.wait()
+            except TimeoutError:
+                continue  # the spinner turns
+
+    def _draw(self, tick: int) -> None:
+        conversation, glyphs, files = self._chat.conversation, self._glyphs, self._chat.files
+        self._transcript.display = bool(conversation.entries)
+        self._transcript.show(conversation, tick)
+        width = self._bars["header"].size.width
+        self._bars["header"].show(bars.header_line(conversation, glyphs, width))
+        self._bars["greeting"].show(Text() if conversation.entries else bars.greeting(conversation.session))
+        self._bars["away"].show(self._away)
+        self._bars["notice"].show(self._notice)
+        self._bars["files"].show(bars.files_line(files) if files else Text())
+        self._bars["hints"].show(bars.hints_line(conversation, self._transcript.follows, width))
