@@ -8,7 +8,7 @@ from ponder.core.hidden import PLACEHOLDERS
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Applied, Note, Source
 from ponder.core.terminal import in_ascii
-from ponder.sessions.header import Header, reply_header
+from ponder.sessions.header import Header, reply_header, waiting_header
 from ponder.store.sessions_records import Answer, Attachment, Question, Shown
 
 _KINDS = dict.fromkeys(("repaired_level", "repaired_off"), "reasoning_effort_adjusted")  # somora's name
@@ -84,6 +84,7 @@ def question_view(question: Question) -> QuestionView:
 def answer_view(answer: Answer) -> AnswerView:
     receipt = answer.receipt
     badge, tokens = (receipt.badge, receipt.tokens_text) if receipt else ("", "")
+    header = waiting_header if answer.status == "running" and not answer.text else reply_header
     return AnswerView(
         position=answer.position,
         turn=answer.turn,
@@ -93,7 +94,7 @@ def answer_view(answer: Answer) -> AnswerView:
         thinking=thinking_view(answer),
         meta=[meta_of(note) for note in answer.meta],
         error=Fault(answer.error.code, answer.error.text) if answer.error else None,
-        header=reply_header(receipt) if receipt else None,
+        header=header(receipt) if receipt else None,
         badge=badge,
         tokens=tokens,
         ascii=AsciiTexts(in_ascii(badge), in_ascii(tokens)),

@@ -21,7 +21,7 @@ export class Header {
   #me;
   #waiting;
   #title = h("h1.cut", { dir: "auto" });
-  #agent = chip("agent", () => this.#pickAgent());
+  #agent = chip("agent", () => this.pickAgent());
   #model = chip("model", () => this.pickModel());
   #effort = chip("effort", () => this.pickEffort());
   #more = iconButton("more", "Chat menu", () => this.#openMenu(), { "aria-haspopup": "menu" });
@@ -73,7 +73,7 @@ export class Header {
     this.#effort.dataset.state = outranked ? "outranked" : header.state;
   }
 
-  async #pickAgent() {
+  async pickAgent() {
     const { agents } = await api.get("agents");
     const current = this.#session.view.agent ?? "";
     const option = (value, label, about) =>

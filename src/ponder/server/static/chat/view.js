@@ -31,6 +31,7 @@ export async function chatView({ main, id, me, signal, sidebar }) {
     turn: () => transcript.toEnd(),
     pick_effort: () => header.pickEffort(),
     pick_model: () => header.pickModel(),
+    pick_agent: () => header.pickAgent(),
     switch: (result) => go("chat", result.session.id),
   });
 
