@@ -6,11 +6,25 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.fakes import Reply, Usage
-from tests.support.real_programs import DUMMY_KEY, program_environ
+import pytest
+
+from tests.support.fakes import Raw, Reply, Usage
+from tests.support.real_programs import DUMMY_KEY, program_environ, real_program
 
 KINDS = ("claude", "codex", "acp")
+EVERY_RIG = (*KINDS, *(f"real-{kind}" for kind in KINDS))
+_PROGRAMS = {"claude": "claude", "codex": "codex", "acp": "opencode"}
 _TYPES = {"claude": "claude-cli", "codex": "codex-cli", "acp": "acp"}
+
+
+def rig_named(name, folder, fake):
+    kind = name.removeprefix("real-")
+    return Scripted(kind, folder) if kind == name else Real(kind, real_program(_PROGRAMS[kind]), folder, fake)
+
+
+def on(*names):
+    """Runs a test on these rigs."""
+    return pytest.mark.parametrize("rig", names, indirect=True)
 
 
 @dataclass
@@ -23,10 +37,13 @@ class ModelCall:
 
 class Rig:
     def config(self, **settings):
-        return settings | {"providers": {"engine": self.provider, **settings.get("providers", {})}}
+        providers = {"engine": self.provider, **settings.get("providers", {})}
+        return {"model": "engine/default", "titles": False, **settings, "providers": providers}
 
 
 class Scripted(Rig):
+    scripted = True
+
     def __init__(self, kind, folder):
         self.kind = kind
         self._log = folder / "log.jsonl"
@@ -52,8 +69,18 @@ class Scripted(Rig):
     def refuse_above_high(self):
         self.provider["env"]["REFUSED"] = "xhigh max"
 
+    def refuse_the_effort_field(self):
+        self.provider["env"]["REFUSED"] = "*"
+
+    def log_out(self):
+        self.quirk("logged out")
+
+    def quirk(self, name):
+        self.provider["env"]["QUIRK"] = name
+
 
 class Real(Rig):
+    scripted = False
     pids = ()  # the programs' process groups are children of the test, which checks those
 
     def __init__(self, kind, program, folder, fake):
@@ -67,7 +94,7 @@ class Real(Rig):
     def calls(self):
         return [
             ModelCall(
-                seen.level,
+                "none" if seen.thinks is False else seen.level or seen.budget,
                 seen.text("system"),
                 "\n".join(piece.value for piece in seen.of("text") if piece.role != "system"),
                 len(seen.of("image")),
@@ -77,6 +104,16 @@ class Real(Rig):
 
     def refuse_above_high(self):
         self.fake.rules(any_field=True, per_message=True, thinks_unset=True, levels=("low", "medium", "high"))
+
+    def refuse_the_effort_field(self):
+        error = {"type": "invalid_request_error", "message": "This model does not support the effort parameter."}
+        self.fake.always(lambda seen: Raw({"type": "error", "error": error}, 400) if seen.level else self._reply(seen))
+
+    def log_out(self):
+        """It still has no address but the fake's."""
+        self.provider["env"] = {name: value for name, value in self.provider["env"].items() if value != DUMMY_KEY}
+        for path in Path(self.environ["HOME"]).glob(".codex/config.toml"):
+            path.write_text(path.read_text().replace('env_key = "DUMMY"', "requires_openai_auth = true"))
 
     def _reply(self, seen):
         fault = "stall" if seen.text("user").endswith("hang") else None

@@ -39,7 +39,9 @@ def hear():
 def call_model(effort, system, messages):
     """Logs what would go upstream, and returns the prompt's last word."""
     log("call", effort=effort, system=system, messages=messages)
-    return messages[-1][1].split()[-1]
+    if (word := messages[-1][1].split()[-1]) == "die":
+        sys.exit(f"quota used up for {os.environ.get('OWN_TOKEN')}")
+    return word
 
 
 def misbehave(word):
@@ -79,6 +81,7 @@ class Claude:
         },
         {"value": "oldest", "supportsThinkingOff": True},
     ]
+    sheds_effort = False
 
     def run(self):
         flags = f"{self.FLAGS} --strict-mcp-config"
@@ -104,7 +107,7 @@ class Claude:
 
     @property
     def effort(self):
-        if self.model == "oldest" or QUIRK == "no effort":
+        if self.model == "oldest" or QUIRK == "no effort" or self.sheds_effort:
             return None
         level = os.environ.get("CLAUDE_CODE_EFFORT_LEVEL") or self.level or "medium"
         return "high" if (self.model, level) == ("older", "xhigh") else level
@@ -126,6 +129,9 @@ class Claude:
     def answer(self):
         if QUIRK == "logged out":
             self.fail("Not logged in · Please run /login", api_error="no_credential")
+        if "*" in REFUSED and not self.sheds_effort:
+            say(type="system", subtype="model_fallback", fallback_model="older", content="Switched to Older")
+            self.sheds_effort = True
         word = call_model("none" if self.budget == 0 else self.effort or self.budget, self.system, self.messages)
         if self.effort in REFUSED:
             self.fail(f"API Error: 400 {REFUSAL.format(self.effort)}", api_error_status=400)
@@ -180,6 +186,8 @@ class Rpc:
 
 
 class Codex(Rpc):
+    LEVELS = {"big": [*FIVE, "ultra"], "small": ["minimal", *FIVE[:3]], "plain": []}
+
     def initialize(self, params):
         assert ARGUMENTS[0] == "app-server" and "features.shell_tool=false" in ARGUMENTS
         assert params["capabilities"]["experimentalApi"]
@@ -195,10 +203,11 @@ class Codex(Rpc):
         return {"config": {"mcp_servers": {"mine": {"command": "serve"}}}}
 
     def model_list(self, params):
-        name, words, after = ("small", FIVE[:3], None) if params["cursor"] else ("big", [*FIVE, "ultra"], "page 2")
+        page = int(params["cursor"] or 0)
+        name, words = list(self.LEVELS.items())[page]
         levels = [{"reasoningEffort": word} for word in words]
-        model = {"id": name, "defaultReasoningEffort": "medium", "supportedReasoningEfforts": levels}
-        return {"data": [model], "nextCursor": after}
+        model = {"id": name, "defaultReasoningEffort": "medium" if words else None, "supportedReasoningEfforts": levels}
+        return {"data": [model], "nextCursor": str(page + 1) if page + 1 < len(self.LEVELS) else None}
 
     def thread_start(self, params):
         assert self.ready and params["ephemeral"] and params["sandbox"] == "read-only"
@@ -226,7 +235,9 @@ class Codex(Rpc):
             log("permission", denied=hear()["result"] == {"decision": "decline"})
         if word == "misshapen":
             say(method="item/agentMessage/delta", params={"delta": 5})
-        self.answer(word, THINKING if params["summary"] == "auto" else [])
+        if word == "reroute":
+            say(method="model/rerouted", params={"fromModel": "big", "toModel": "small"})
+        self.answer(word, THINKING if params["summary"] == "auto" and word != "secretly" else [])
 
     def answer(self, word, thinking):
         for piece in thinking if word != "unstreamed" else []:
@@ -303,6 +314,9 @@ class Acp(Rpc):
 
 
 log("help" if ARGUMENTS == ["--help"] else "start", environ=dict(os.environ), cwd=str(Path.cwd()), files=os.listdir())  # noqa: PTH208
+if QUIRK == "garbage":
+    print("Welcome to the \x1b[1mwizard\x1b[0m!", flush=True)
+    sys.exit()
 if QUIRK == "silent":
     print("waiting for a browser", file=sys.stderr, flush=True)
     sys.stdin.read()

@@ -1,25 +1,16 @@
 """What reaches the model agrees with the receipt: with scripted programs always, and with the real ones on request."""
 
 import psutil
-import pytest
 
 from ponder.core.events import TextDelta, ThinkingDelta, ThinkingEnd
 from ponder.core.messages import Image
-from tests.engines.rigs import KINDS, Real, Scripted
+from tests.engines.rigs import EVERY_RIG, on
 from tests.engines.talk import Talk
-from tests.support.real_programs import real_program
 from tests.support.waiting import until
 
-PROGRAMS = {"claude": "claude", "codex": "codex", "acp": "opencode"}
+pytestmark = on(*EVERY_RIG)
+
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-
-
-@pytest.fixture(params=[*KINDS, *(f"real-{kind}" for kind in KINDS)])
-def rig(request, tmp_path, fake):
-    kind = request.param.removeprefix("real-")
-    return (
-        Scripted(kind, tmp_path) if kind == request.param else Real(kind, real_program(PROGRAMS[kind]), tmp_path, fake)
-    )
 
 
 def children():
