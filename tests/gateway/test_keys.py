@@ -21,6 +21,14 @@ def test_the_provider_gets_its_own_key_and_nothing_of_the_client_s(fake, convers
     assert KEY not in str(fake.last.query)
 
 
+def test_a_secret_in_a_configured_header_is_hidden_too(fake, converse, own_gateway):
+    headers = {"Helicone-Auth": "Bearer a-second-secret"}
+    gateway = own_gateway(providers={"box": fake.provider("chat", "box", headers=headers)})
+    fake.play(Raw({"error": {"message": "a-second-secret has expired"}}, 401))
+    with pytest.raises(API_ERRORS, match=r"\[hidden\] has expired"):
+        converse("chat", "box/m", via=gateway).say()
+
+
 def test_a_key_that_a_provider_echoes_appears_nowhere(fake, converse, own_gateway, caplog):
     caplog.set_level(logging.DEBUG, "ponder")
     gateway = own_gateway()

@@ -1,4 +1,4 @@
-"""The examples of docs/library.md print what their comments say."""
+"""The library's examples in the README and the manual print what their comments say."""
 
 import re
 from pathlib import Path
@@ -10,8 +10,9 @@ from tests.support.clients import CLIENT_KEY
 from tests.support.library import detour
 from tests.support.models import enforce_rules
 
-PAGE = Path(__file__).parents[2] / "docs" / "library.md"
-EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+ROOT = Path(__file__).parents[2]
+TEXT = "".join((ROOT / page).read_text(encoding="utf-8") for page in ("README.md", "docs/library.md"))
+EXAMPLES = [each for each in re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL) if "import ponder" in each]
 
 
 @pytest.fixture(autouse=True)

@@ -88,7 +88,7 @@ def without_sampling(body: JsonObject, layout: Layout, profile: Profile, thinks:
     for path in layout.sampling:
         # Every model takes the default temperature.
         if (value := read_path(body, path)) is not None and not (value == 1 and path.endswith("temperature")):
-            notes.add("field_dropped", f"{path} was left out: this model refuses it{_when(profile.refuses_sampling)}")
+            notes.add("dropped", f"{path} was left out: this model refuses it{_when(profile.refuses_sampling)}")
             body = without_path(body, path)
     return body
 
@@ -96,7 +96,7 @@ def without_sampling(body: JsonObject, layout: Layout, profile: Profile, thinks:
 def without_refused(body: JsonObject, profile: Profile, thinks: bool, notes: Notes) -> JsonObject:
     for path, when in profile.refuses.items():
         if _holds(when, thinks) and (pruned := without_path(body, path)) is not body:
-            notes.add("field_dropped", f"{path} was left out: this model refuses it{_when(when)}")
+            notes.add("dropped", f"{path} was left out: this model refuses it{_when(when)}")
             body = pruned
     return body
 

@@ -1,5 +1,7 @@
 """The headers that authenticate a request. This is the only place that reads a provider's key."""
 
+import re
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -13,6 +15,8 @@ HIDDEN = "[hidden]"
 _PADDING = " \t\r\n\ufeff\u00a0\u200b"
 _SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
 _MOST_SECRETS = 256
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Credentials:
@@ -26,6 +30,12 @@ class Credentials:
 
     async def headers(self, provider: Provider, url: str, body: bytes, method: str = "POST") -> dict[str, str]:
         """Names are in lower case. AWS signs `url` and `body`, so both must leave byte for byte as given."""
+        for name, value in provider.headers.items():
+            if _SECRET_HEADER.search(name):
+                self._remember(value.rpartition(" ")[2])  # without a scheme such as Bearer
+        for name, value in provider.headers.items():
+            if _SECRET_HEADER.search(name):
+                self._remember(value.rpartition(" ")[2])
         if key := self._key(provider):
             self._use(provider, key)
             return key_header(provider.auth, key)
