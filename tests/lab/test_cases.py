@@ -22,7 +22,7 @@ SAVED = {
     ).encode(),
     "json lines": (
         '\ufeff{"Prompt": "Añade 2, y \\"3\\"", "check": "number", "expected": 1234.5}\r\n\r\n'
-        '{"messages": [{"role": "user", "content": "Two\\nlines"}], "check": "contains", "expected": "Caf\\u00e9"}'
+        '{"messages": [{"role": "User", "content": "Two\\nlines"}], "check": "contains", "expected": "Caf\\u00e9"}'
     ).encode(),
 }
 GOOD = '{"prompt": "Hi", "check": "exact", "expected": "Hi"}\n'
@@ -86,10 +86,11 @@ def test_a_fault_names_its_line_and_cause(read, line, cause):
         (CLEAN + "One, two,exact,3\n", "line 5: 4 cells stand under 3 column names"),
         (CLEAN + '"Open,exact,3\n', "line 5: a quoted cell does not end"),
         ("prompt;check;expected\nHi;number;1.234\n", "line 2: '1.234' can be read in two ways"),
+        ('[\n  {"prompt": "Hi"}\n]', "line 1: this is a JSON array"),
         (b"PK\x03\x04", "is a workbook"),
     ],
 )
-def test_a_faulty_table_is_refused(read, content, told):
+def test_a_faulty_file_is_refused(read, content, told):
     with pytest.raises(InvalidArgument) as raised:
         read(content)
     assert told in str(raised.value)
@@ -110,6 +111,7 @@ def test_too_many_cases_are_refused_without_reading_on(read):
     ("cells", "right", "wrong"),
     [
         ("exact,Paris,", [" Paris\n"], ["paris", "Paris.", ""]),
+        ("exact,l’eau\xa0douce,", ["l'eau douce"], ["leau douce"]),
         ("contains,new york,", ["In New\nYork."], ["York"]),
         ("regex,^B\\b,", ["\nB) four"], ["A or B", "Both"]),
         (

@@ -107,12 +107,12 @@ def _conversation(listed: Any) -> list[Message]:
     roles: dict[str, Role] = {role: role for role in get_args(Role)}
     messages = []
     for each in written:
-        if each.role not in roles:
+        if (role := roles.get(each.role.strip().lower())) is None:
             raise ValueError(f"{quoted(each.role)} is not a role. Accepted: {', '.join(roles)}.")
         text = each.content if isinstance(each.content, str) else "\n".join(part.text for part in each.content)
         if not text.strip():
             raise ValueError(f"a message of the {each.role} is empty. Remove it.")
-        messages.append(Message(roles[each.role], (Text(_whole(text)),)))
+        messages.append(Message(role, (Text(_whole(text)),)))
     if not messages or messages[-1].role != "user":
         raise ValueError("the last message is not the user's. Put the right answer in 'expected'.")
     return messages

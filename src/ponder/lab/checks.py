@@ -23,6 +23,8 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 COMMAND_SECONDS = 60
 _PROGRAM = re.compile(r"[\w./+-]+(?=\s|$)")
+# Spreadsheets and models both swap these in unasked.
+_TYPOGRAPHY = str.maketrans("‘’“”\xa0\u202f\u2011", "''\"\"  -")
 
 
 class CheckFailed(Exception):
@@ -64,7 +66,7 @@ def _found(program: str, folder: Path) -> bool:
 
 
 def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n")
+    return unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY).replace("\r\n", "\n")
 
 
 def _folded(text: str) -> str:

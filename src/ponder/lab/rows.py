@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ MOST_BYTES = 50 * 2**20
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 20  # a spreadsheet may have a title above its table
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_START = re.compile(r"\s*(\[\s*)?\{")
 _JSON_FORM = 'Put one case on each line, as {"prompt": "…", "check": "contains", "expected": "…"}.'
 
 
@@ -28,7 +30,7 @@ class Row(Struct, frozen=True):
 
 def read_rows(path: Path, encoding: str | None) -> Iterator[Row]:
     text = _text_of(path, encoding).replace("\r\n", "\n").replace("\r", "\n")
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or text.lstrip().startswith("{")
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson", ".json") or _JSON_START.match(text)
     return _json_rows(text) if is_json or not text.strip() else _csv_rows(text)
 
 
@@ -55,6 +57,9 @@ def _text_of(path: Path, encoding: str | None) -> str:
 
 
 def _json_rows(text: str) -> Iterator[Row]:
+    if text.lstrip().startswith("["):
+        yield Row(1, fault=f"this is a JSON array. {_JSON_FORM} `jq -c '.[]'` makes that of an array.")
+        return
     for line, written in enumerate(text.split("\n"), 1):
         if not (written := written.lstrip("\ufeff")).strip():
             continue
