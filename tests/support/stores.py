@@ -5,6 +5,9 @@ import inspect
 import itertools
 import time
 
+from sqlalchemy import NullPool, create_engine, text
+from sqlalchemy import inspect as describe
+
 from ponder.core.receipt import Receipt
 
 _ids = itertools.count()
@@ -23,3 +26,15 @@ async def eventually(condition):
             if result := await result if inspect.isawaitable(result) else result:
                 return result
             await asyncio.sleep(0.02)
+
+
+def engine_of(url, home):
+    """For a test that goes around the store. `url` is the config's `database`."""
+    address = url.replace("://", "+psycopg://") if url else f"sqlite:///{home / 'ponder.db'}"
+    return create_engine(address, poolclass=NullPool)
+
+
+def stored_rows(url, home):
+    with engine_of(url, home).connect() as connection:
+        tables = describe(connection).get_table_names()
+        return {name: connection.execute(text(f"SELECT * FROM {name}")).all() for name in tables}

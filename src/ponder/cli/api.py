@@ -17,6 +17,7 @@ _WAIT_SECONDS = 30
 class Api:
     def __init__(self, http: httpx2.Client, own: bool) -> None:
         self._http = http
+        self.url = str(http.base_url).rstrip("/")
         self.own = own  # the server lives in this process
 
     def get(self, path: str, **query: str | int | None) -> Any:
@@ -34,9 +35,9 @@ class Api:
 
 
 @contextmanager
-def opened_api(config: Path | None) -> Iterator[Api]:
-    """That of the running server, or else of one that lasts as long as the block."""
-    with connected(config, os.environ, start=True) as server, _client(server) as http:
+def opened_api(config: Path | None, start: bool = True) -> Iterator[Api]:
+    """That of the running server, or else, with `start`, of one that lasts as long as the block."""
+    with connected(config, os.environ, start) as server, _client(server) as http:
         try:
             yield Api(http, server.own)
         except httpx2.TransportError as error:

@@ -79,7 +79,7 @@ def _check_choice(options: dict[str, str | bool | None]) -> None:
     if len(given) > 1:
         raise InvalidArgument(f"{' and '.join(given)} do not go together. Give one of them.")
     # An unset shell variable must not turn into a write to another layer.
-    if given and not str(options[given[0]]).strip():
+    if given and not plain(str(options[given[0]])).strip():
         raise InvalidArgument(f"{given[0]}: the name is empty. Give one, or leave {given[0]} out.")
 
 

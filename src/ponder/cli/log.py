@@ -35,21 +35,25 @@ def command(config: Path | None, follow: bool, count: int, session: str | None, 
     for receipt in reversed(newest[:count]):
         _show(receipt, as_json)
     if follow:
-        _follow(config, session, newest[0]["cursor"] if newest else 0, as_json)
+        _follow(config, session, newest[0]["cursor"] if newest else 0, as_json, api.own)
     elif not newest:
         click.echo("No calls yet.", err=True)
 
 
-def _follow(config: Path | None, session: str | None, after: int, as_json: bool) -> None:
+def _follow(config: Path | None, session: str | None, after: int, as_json: bool, serverless: bool) -> None:
     from ponder.cli.api import opened_api
     from ponder.wire.jsontext import loads
 
     while True:
-        # The server may stop or restart. The cursor is the database's, so any other can go on from it.
-        with suppress(Unavailable), opened_api(config) as api:
+        reached = False
+        # A server that stops is waited for: one started here might have another config, and so another database.
+        with suppress(Unavailable), opened_api(config, start=serverless) as api:
+            reached = True
             for data in api.events("/api/receipts/events", after=after, session=session):
                 _show(receipt := loads(data), as_json)
                 after = receipt["cursor"]
+        if reached:
+            click.echo("The server has stopped. Waiting for it; no call will be missed.", err=True)
         time.sleep(_RETRY_SECONDS)
 
 

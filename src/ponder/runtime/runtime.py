@@ -175,6 +175,9 @@ class Runtime:
     def _adopt(self, config: Config) -> None:
         if config.database != self.config.database:
             raise ConfigError("database: a change of database needs a restart. Restart ponder, or undo the change.")
+        if self.config.users and not config.users:
+            # Behind a proxy, a loopback port is open to everyone.
+            raise ConfigError("users: with none, no key is asked for, so this change needs a restart. Or undo it.")
         self._check(config)
         self.router, self.config = self.router.renewed(config), config
         self.store.keep_receipts_days = config.keep_receipts_days

@@ -30,6 +30,10 @@ _ADVANCE = (
 )
 
 
+class DatabaseAway(Unavailable):
+    """Its message may name a host or a file."""
+
+
 class Database:
     def __init__(self, url: str | None, home: Path) -> None:
         self._backend = Postgres(url) if url else Sqlite(home / FILE_NAME)
@@ -111,7 +115,7 @@ class Database:
         else:
             self.read_fault = cause
         self._report(cause)
-        return Unavailable(f"The database is unavailable: {cause.rstrip('.')}. Try again once it is back.")
+        return DatabaseAway(f"The database is unavailable: {cause.rstrip('.')}. Try again once it is back.")
 
     def _report(self, cause: str) -> None:
         now = time.monotonic()

@@ -13,7 +13,8 @@ from ponder.core.errors import PonderError, quoted
 from ponder.runtime.runtime import Runtime
 from ponder.server import page
 from ponder.server.api import layers, lessons, models, receipts, sessions, sessions_turns, system, thinking
-from ponder.server.api.route import Endpoint, json_reply
+from ponder.server.api.route import Call, Endpoint, json_reply
+from ponder.store.database import DatabaseAway
 
 ENDPOINTS = [
     *system.routes,
@@ -56,6 +57,8 @@ def _route(path: str, endpoints: dict[str, Endpoint]) -> Route:
 async def _error_reply(request: Request, error: Exception) -> Response:
     path = quoted(request.scope["path"])
     match error:
+        case DatabaseAway() if not Call(request).caller.admin:
+            return _refusal(error.status, error.code, "The database is unavailable. Try again once it is back.")
         case PonderError():
             return _refusal(error.status, error.code, str(error))
         case HTTPException(status_code=405, headers={"Allow": allowed}):
