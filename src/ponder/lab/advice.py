@@ -36,7 +36,7 @@ def _cells(row: LevelResult, results: Results) -> dict[str, str]:
         else "",
         "Tokens": "" if row.output_tokens is None else f"{row.output_tokens:,.0f}",
         "Seconds": "" if row.seconds is None else f"{row.seconds:.1f}",
-        "Per 1,000": "" if row.cost is None else dollars(row.cost * 1000),
+        "Cost of 1,000": "" if row.cost is None else dollars(row.cost * 1000),
         "Loss (at most)": f"{_points(loss.observed)} ({_points(loss.most)})" if loss else "",
         "Standing": standing or ("refused" if row.refused else ""),
         "Not graded": ", ".join(f"{count} {cause}" for cause, count in lost.items() if count),

@@ -78,15 +78,20 @@ def _marks(points: list[_Point], across: _Axis, up: _Axis, recommended: str) -> 
     labels: list[tuple[float, float]] = []
     for point in points:
         x, y = across.at(point.tokens), up.at(point.accuracy)
+        fits_left = x - _LEFT > 8 * len(point.level) + 9
+        crowded = fits_left and any(0 < across.at(other.tokens) - x < _LABEL_WIDTH for other in points)
+        label_x, anchor = (x - _LABEL_WIDTH, "end") if crowded else (x, "start")
         label_y, step = (y + 18, _LABEL_HEIGHT) if y < (_TOP + _BOTTOM) / 2 else (y - 10, -_LABEL_HEIGHT)
-        while any(abs(x - at) < _LABEL_WIDTH and abs(label_y - height) < _LABEL_HEIGHT - 1 for at, height in labels):
+        while any(
+            abs(label_x - at) < _LABEL_WIDTH and abs(label_y - height) < _LABEL_HEIGHT - 1 for at, height in labels
+        ):
             label_y += step
-        labels.append((x, label_y))
+        labels.append((label_x, label_y))
         yield element(
             "g",
             element("title", f"{point.level}: {point.accuracy:.0f}% at {point.tokens:,.0f} tokens"),
             element("path", d=f"M{x - 4} {up.at(point.most)}h8m-4 0V{up.at(point.least)}m-4 0h8"),
             element("circle", cx=x, cy=y, r=5.5),
-            element("text", point.level, x=x + 9, y=label_y),
+            element("text", point.level, x=x - 9 if crowded else x + 9, y=label_y, text_anchor=anchor),
             class_="level chosen" if point.level == recommended else "level",
         )

@@ -38,7 +38,9 @@ def report(results: Results, trials: Sequence[Trial], source: str) -> str:
         element("p", " · ".join(facts), class_="quiet"),
         element("h1", f"{subject}: ", element("em", results.recommended), " is recommended"),
         *(element("p", sentence) for sentence in results.advice),
-        element("figure", chart(results), element("figcaption", caption, class_="quiet")),
+        element(
+            "figure", element("div", chart(results), class_="wide"), element("figcaption", caption, class_="quiet")
+        ),
         _levels(results),
         *(element("pre", error) for error in results.errors),
         element("h2", "Method"),
