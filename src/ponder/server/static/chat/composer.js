@@ -179,9 +179,9 @@ export class Composer {
     fill(this.#device, effort && meter(effort), h("span.cut", `Effort: ${effort ? `${effort} (this device)` : "Default"}`), icon("chevron"));
   }
 
-  #pickDeviceEffort() {
+  async #pickDeviceEffort() {
     const session = this.#session;
-    pickEffort(this.#device, session.picker, {
+    pickEffort(this.#device, await session.picker(), {
       title: "Effort from this device",
       selected: session.deviceEffort ?? "inherit",
       inherit: { label: "Default", about: `This chat runs on ${session.view.state.header.badge}` },

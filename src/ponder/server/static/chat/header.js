@@ -41,13 +41,13 @@ export class Header {
     this.#draw();
   }
 
-  pickEffort() {
+  async pickEffort() {
     const session = this.#session;
     const save = async (event) => {
       event.currentTarget.closest("dialog").close();
       toast((await session.say({ text: "/effort save" })).text);
     };
-    pickEffort(this.#effort, session.picker, {
+    pickEffort(this.#effort, await session.picker(), {
       title: "Effort for this chat",
       act: (effort) => session.route({ effort }),
       foot: session.view.state.routing.effort && h("button.link", { onclick: save }, "Make this my default"),

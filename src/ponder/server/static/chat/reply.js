@@ -94,11 +94,12 @@ export class Reply {
     );
   }
 
-  #pickRetry(anchor) {
+  async #pickRetry(anchor) {
     const session = this.#session;
-    const options = session.picker.options.filter(({ value }) => value !== "inherit");
+    const picker = await session.picker();
+    const options = picker.options.filter(({ value }) => value !== "inherit");
     const selected = this.#message.receipt?.requested ?? null;
-    pickEffort(anchor, { ...session.picker, options }, { title: "Retry at another level", selected, act: (effort) => session.retry(effort) });
+    pickEffort(anchor, { ...picker, options }, { title: "Retry at another level", selected, act: (effort) => session.retry(effort) });
   }
 
   #speak() {

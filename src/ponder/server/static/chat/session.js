@@ -7,6 +7,7 @@ export const PAGE = 60;
 export class Session extends EventTarget {
   view = null;
   #deviceEffort = null;
+  #writing = Promise.resolve();
 
   constructor(id) {
     super();
@@ -14,8 +15,10 @@ export class Session extends EventTarget {
     this.address = path`sessions/${id}`;
   }
 
-  get picker() {
-    return this.view.state.routing.picker;
+  /** Asked for afresh: `view` may not have heard yet of a model that was picked a moment ago. */
+  async picker() {
+    await this.#written();
+    return (await api.get(`${this.address}/model-routing`)).picker;
   }
 
   get showsThinking() {
@@ -43,18 +46,20 @@ export class Session extends EventTarget {
 
   // No write updates `view`: the events do, in order, where a slow answer could undo a newer change.
   route(layer) {
-    return api.put(`${this.address}/model-routing`, layer);
+    return (this.#writing = api.put(`${this.address}/model-routing`, layer));
   }
 
   change(fields) {
-    return api.patch(this.address, fields);
+    return (this.#writing = api.patch(this.address, fields));
   }
 
-  say(message) {
+  async say(message) {
+    await this.#written();
     return api.post(`${this.address}/messages`, { effort: this.#deviceEffort, showing: true, ...message });
   }
 
-  retry(effort = this.#deviceEffort) {
+  async retry(effort = this.#deviceEffort) {
+    await this.#written();
     return api.post(`${this.address}/retry`, { effort });
   }
 
@@ -64,5 +69,10 @@ export class Session extends EventTarget {
 
   delete() {
     return api.delete(this.address);
+  }
+
+  /** Keeps a request from overtaking the pick before it. */
+  #written() {
+    return this.#writing.catch(() => {});
   }
 }

@@ -8,6 +8,8 @@ const GAP = 6;
 const MARGIN = 12;
 
 export function openMenu(anchor, label, { head, items, foot }) {
+  // A menu that waits for the server can be asked for twice.
+  document.querySelector("dialog.menu")?.close();
   const list = h("div.menu-items", { role: "menu", "aria-label": label }, items);
   const sheet = h("div.sheet", head && h("div.menu-head", head), list, foot && h("div.menu-foot", foot));
   const menu = show(h("dialog.menu", { "aria-label": label, onkeydown: move }, sheet));
