@@ -14,14 +14,14 @@ _OPTIONS = "items => items.map((item) => [item.dataset.value, item.innerText, it
 
 
 class WebDriver(Driver):
-    def __init__(self, url, key=None, **options):
+    def __init__(self, url, key=None, browser=None, **options):
         """`options` are those of a browser context."""
         super().__init__(url, key)
-        self._options = options
+        self._browser, self._options = browser, options
 
     async def __aenter__(self):
         async with AsyncExitStack() as stack:
-            browser = await stack.enter_async_context(chromium())
+            browser = self._browser or await stack.enter_async_context(chromium())
             self.page = await stack.enter_async_context(watched_page(browser, self.url, **self._options))
             await self.page.goto("/")
             if self.key:
@@ -41,6 +41,13 @@ class WebDriver(Driver):
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
 
+    async def visit(self, view):
+        await self.page.get_by_role("navigation", name="Views").get_by_role("link", name=view).click()
+
+    async def menu(self, label):
+        await self.button("Chat menu").click()
+        await self.page.get_by_role("menu").get_by_text(label).click()
+
     async def type(self, text):
         await self.box.fill(text)
 
@@ -59,9 +66,9 @@ class WebDriver(Driver):
         await self.button("Retry").click()
 
     async def show_thinking(self):
-        for summary in await self.page.locator(".thinking:not([hidden])").all():
-            if await summary.get_attribute("open") is None:
-                await summary.locator("summary").click()
+        for block in await self.page.locator(".thinking:not([hidden])").all():
+            if await block.get_attribute("open") is None:
+                await block.locator("summary").click()
 
     async def pick(self, chip, value):
         await self.page.locator(f".chip.{chip}").click()

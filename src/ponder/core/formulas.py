@@ -4,7 +4,9 @@ import re
 
 from markdown_it.rules_inline import StateInline
 
-_FORMULA = re.compile(r"\\\((.{1,500}?)\\\)|\\\[(.{1,2000}?)\\\]|\$\$(.{1,2000}?)\$\$", re.DOTALL)
+# Not "$5 and $6", nor "$HOME/$USER": a single dollar touches its formula, and no word follows the closing one.
+_IN_DOLLARS = r"(?<![\w$])\$(?![\s$])[^$`\n]{1,500}(?<!\s)\$(?![\w${(])"
+_FORMULA = re.compile(r"\\\(.{1,500}?\\\)|\\\[.{1,2000}?\\\]|\$\$.{1,2000}?\$\$|" + _IN_DOLLARS, re.DOTALL)
 
 
 def formula_rule(state: StateInline, silent: bool) -> bool:

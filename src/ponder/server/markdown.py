@@ -15,6 +15,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_all_lexers, get_lexer_by_name
 
 from ponder.core.formulas import formula_rule
+from ponder.server.mathml import mathml
 
 # Lexers are regular expressions that hold the interpreter, which also serves the gateway.
 _LONGEST_HIGHLIGHT = 40_000
@@ -80,7 +81,8 @@ class _Renderer(RendererHTML):
     th_open = td_open
 
     def formula(self, tokens: Sequence[Token], idx: int, options: OptionsDict, env: EnvType) -> str:
-        return f'<span class="formula">{escape(tokens[idx].content)}</span>'
+        tex = tokens[idx].content
+        return mathml(tex) or f'<span class="formula">{escape(tex)}</span>'
 
 
 @cache

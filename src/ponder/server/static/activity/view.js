@@ -67,7 +67,7 @@ function conversationEntry({ session, name, model, badge: words, calls, updated,
     current,
     h("span.between", h("strong.cut", { title: name }, name), h("small", when(updated))),
     h("small.cut", `${shortModel(model)} · ${counted(calls, "call")}`),
-    h("span.between", badge(words), kind === "gateway" && effort && h("small.cut", `steered to ${effort}`)),
+    h("span.between", badge(words, words.endsWith("(dormant)") ? "dormant" : null), kind === "gateway" && effort && h("small.cut", `steered to ${effort}`)),
   );
 }
 

@@ -161,7 +161,9 @@ export class Composer {
       this.focus();
     };
     this.#notice.dataset.tone = tone;
-    fill(this.#notice, h(text.includes("  ") ? "pre" : "p", { tabindex: 0 }, text), iconButton("close", "Dismiss", dismiss));
+    // The server sets columns apart with spaces.
+    const lines = text.split("\n").map((line) => h("p", line.trim().split(/ {2,}/).map((cell) => h("span", cell))));
+    fill(this.#notice, h("div", { tabindex: 0 }, lines), iconButton("close", "Dismiss", dismiss));
     announce(text);
   }
 

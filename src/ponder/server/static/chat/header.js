@@ -3,6 +3,7 @@
 import { api } from "../base/api.js";
 import { fill, h } from "../base/dom.js";
 import { download } from "../base/files.js";
+import { shortModel } from "../base/format.js";
 import { icon, iconButton } from "../base/icons.js";
 import { openForm } from "../parts/dialog.js";
 import { pickEffort } from "../parts/effort-picker.js";
@@ -66,8 +67,8 @@ export class Header {
     const model = view.state.model ?? "Choose a model";
     setTitle(title);
     this.#title.textContent = title;
-    label(this.#agent, `Agent: ${view.agent ?? "none"}`, icon("agent"), view.agent && h("span.cut", view.agent));
-    label(this.#model, `Model: ${model}`, h("span.cut", model), icon("chevron"));
+    label(this.#agent, `Agent: ${view.agent ?? "none"}`, icon("agent"), h(view.agent ? "span.cut" : "span.muted.wide-only", view.agent ?? "No agent"));
+    label(this.#model, `Model: ${model}`, h("span.cut", h("span.wide-only", model.slice(0, model.indexOf("/") + 1)), shortModel(model)), icon("chevron"));
     const remark = outranked ? `. This device sends ${deviceEffort} instead` : "";
     label(this.#effort, `Effort: ${header.badge}${remark}`, levelWords(header.text), icon("chevron"));
     this.#effort.dataset.state = outranked ? "outranked" : header.state;

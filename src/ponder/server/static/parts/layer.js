@@ -37,7 +37,7 @@ export class Layer {
         routing.kind !== "gateway" && field("Model", this.#model(routing)),
         field("Budget, in tokens", this.#budget(routing)),
       ),
-      h("div.layer-standing", standing(routing.standing), isSet && routing.writable && reset),
+      h("div.layer-standing", standing(routing), isSet && routing.writable && reset),
     );
     return this;
   }
@@ -78,8 +78,8 @@ export class Layer {
   }
 }
 
-function standing(found) {
-  if (!found.effort) return h("p", "Nothing is set: a client's request goes as it came, and chats use Auto.");
+function standing({ standing: found, scope }) {
+  if (!found.effort) return h("p", `Nothing is set: a client's request goes as it came${scope === "session" ? "" : ", and chats use Auto"}.`);
   const setter = ({ source, stored }) =>
     sourceName(source) + (!stored && ["agent", "user", "host"].includes(source) ? " in the config file" : "");
   const shadows = found.shadows.map((claim) => `${claim.effort} from ${setter(claim)}`);

@@ -32,6 +32,8 @@ export function failure(error, again) {
 
 /** Calls `refresh` whenever what is shown may have gone stale: after a break, or on a return to the tab. */
 export function whenStale(refresh, signal) {
-  connection.addEventListener("back", () => refresh(), { signal });
-  document.addEventListener("visibilitychange", () => document.hidden || refresh(), { signal });
+  // The user asked for nothing, so a failure is the banner's to tell.
+  const quietly = () => Promise.allSettled([refresh()]);
+  connection.addEventListener("back", quietly, { signal });
+  document.addEventListener("visibilitychange", () => document.hidden || quietly(), { signal });
 }
