@@ -14,7 +14,8 @@ async def usable_targets(runtime: Runtime, seconds: float, engine_seconds: float
     """Those of every provider that has its key. A server gets `seconds` to list and to describe its own."""
     router = runtime.router
     usable = filter(router.has_key, router.providers())
-    found = await asyncio.gather(*(_of(runtime, each, (each.engine and engine_seconds) or seconds) for each in usable))
+    listed = (targets_of(runtime, each, (each.engine and engine_seconds) or seconds) for each in usable)
+    found = await asyncio.gather(*listed)
     return [target for targets in found for target in targets]
 
 
@@ -35,7 +36,7 @@ def _named(router: Router, provider: Provider, models: Iterable[str]) -> list[Ta
     return targets
 
 
-async def _of(runtime: Runtime, provider: Provider, seconds: float) -> list[Target]:
+async def targets_of(runtime: Runtime, provider: Provider, seconds: float) -> list[Target]:
     if provider.engine:
         await runtime.engines.describe(runtime.router, provider, seconds)
     served = await runtime.discovery.listed(provider, seconds)

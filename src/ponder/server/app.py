@@ -89,10 +89,9 @@ class App:
         if path == _COUNT:
             await count_tokens(runtime, http, http.scope["caller"].name)
         elif name := path.removeprefix(_MODELS).removeprefix("/"):
-            await http.reply(200, dumps(listing.described(name, await runtime.target(name))))
+            await http.reply(200, dumps(await listing.one_model(runtime, name, http.scope["caller"].name)))
         else:
-            shaped = listing.for_codex if b"client_version=" in http.scope["query_string"] else listing.for_sdks
-            await http.reply(200, dumps(shaped(await listing.callable_models(runtime))))
+            await http.reply(200, dumps(await listing.every_model(runtime, http.scope["query_string"])))
 
     @cached_property
     def _api(self) -> Callable[[Scope, Receive, Send], Awaitable[None]]:

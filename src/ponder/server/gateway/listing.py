@@ -2,13 +2,21 @@
 
 import asyncio
 from contextlib import suppress
+from urllib.parse import parse_qs
 
 from ponder.core.errors import PonderError
+from ponder.core.levels import EFFORTS, Effort
 from ponder.core.paths import JsonObject
-from ponder.core.target import Target
+from ponder.core.profile import Profile
+from ponder.core.target import Provider, Target
+from ponder.routing.order import Order
+from ponder.routing.router import Router
+from ponder.runtime.listing import targets_of
 from ponder.runtime.runtime import Runtime
+from ponder.sessions.standing import claims
 
 _WAIT_SECONDS = 1
+_MODES = {"auto": "ponder picks for each turn", "on": "The model's own depth", "native": "Send no effort"}
 _CODEX_INSTRUCTIONS = (
     "You are a coding agent in the user's terminal and workspace. Use the tools that you are given to read the code "
     "before you change it, make the smallest change that does the job, and check your work by running it. Follow any "
@@ -17,28 +25,53 @@ _CODEX_INSTRUCTIONS = (
 )
 
 
-async def callable_models(runtime: Runtime) -> dict[str, Target]:
-    """By the name that a client would send: agents and aliases first."""
-    router = runtime.router
-    providers = [each for each in router.providers() if router.has_key(each) and not each.engine]
-    served = await asyncio.gather(*(runtime.discovery.listed(each, _WAIT_SECONDS) for each in providers))
-    names = [*router.config.agents, *router.aliases()]
-    for provider, own in zip(providers, served, strict=True):
-        names += (f"{provider.name}/{model}" for model in (*router.models(provider), *own))
-    targets: dict[str, Target] = {}
-    for name in names:
-        with suppress(PonderError):
-            targets[name] = router.target(name)
-    return {name: target for name, target in targets.items() if not target.provider.engine}
-
-
-def for_sdks(targets: dict[str, Target]) -> JsonObject:
+async def every_model(runtime: Runtime, query_string: bytes) -> JsonObject:
+    """`?run=NAME`, from `ponder run`, puts a model first, although no provider may list it."""
+    query = parse_qs(query_string.decode("latin-1"))
+    run = query.get("run", [])[:1]
+    targets = await _callable(runtime, run)
+    if "client_version" in query:
+        places = enumerate(targets.items())
+        return {"models": [_for_codex(name, target, place, bool(run)) for place, (name, target) in places]}
     names = list(targets) or [None]
-    data = [described(name, target) for name, target in targets.items()]
+    data = [_for_sdks(name, target) for name, target in targets.items()]
     return {"object": "list", "data": data, "has_more": False, "first_id": names[0], "last_id": names[-1]}
 
 
-def described(name: str, target: Target) -> JsonObject:
+async def one_model(runtime: Runtime, name: str, user: str) -> JsonObject:
+    """Also the effort that this user's calls to it get, and what would keep such a call from being made."""
+    router = runtime.router
+    order = router.settle(Order(model=name, user=user))
+    await runtime.discovery.learn(router.target(name), _WAIT_SECONDS)
+    target = router.target(name)
+    entry, effort = _for_sdks(name, target), next((each.effort for each in claims(router, order)), order.default)
+    entry["ponder"] |= {"effort": effort, "unusable": _obstacle(router, target.provider)}
+    return entry
+
+
+async def _callable(runtime: Runtime, first: list[str]) -> dict[str, Target]:
+    """By the name that a client would send: agents and aliases before the providers' own."""
+    router = runtime.router
+    providers = [each for each in router.providers() if not _obstacle(router, each)]
+    listed = await asyncio.gather(*(targets_of(runtime, each, _WAIT_SECONDS) for each in providers))
+    targets: dict[str, Target] = {}
+    for name in (*first, *router.config.agents, *router.aliases()):
+        with suppress(PonderError):
+            if not _obstacle(router, (target := router.target(name)).provider):
+                targets[name] = target
+    return targets | {target.name: target for own in listed for target in own}
+
+
+def _obstacle(router: Router, provider: Provider) -> str | None:
+    if provider.engine:
+        return f"{provider.name} is an engine, which cannot run a client's tool loop. Name an HTTP provider's model."
+    if not router.has_key(provider):
+        fix = f"Set {' or '.join(provider.key_env)}" if provider.key_env else "Give it api_key_env in the config"
+        return f"{provider.name} has no key. {fix}, where the gateway runs."
+    return None
+
+
+def _for_sdks(name: str, target: Target) -> JsonObject:
     profile = target.profile
     return {
         "id": name,
@@ -58,21 +91,30 @@ def for_codex(targets: dict[str, Target]) -> JsonObject:
     return {"models": [_for_codex(name, target, place) for place, (name, target) in enumerate(targets.items())]}
 
 
-def _for_codex(name: str, target: Target, place: int) -> JsonObject:
+def _for_codex(name: str, target: Target, place: int, every_effort: bool) -> JsonObject:
+    """Codex replaces an effort that is not listed, in silence. With all of them listed, ponder clamps, and says so."""
     profile = target.profile
-    levels = [level for level in profile.offered() if level != "off"]
+    levels = [
+        {"effort": "none" if effort == "off" else effort, "description": _meaning(effort, profile)}
+        for effort in (EFFORTS if every_effort else profile.offered())
+    ]
     return {
         "slug": name,
         "display_name": name,
         "description": f"{target.name}, through ponder",
-        "supported_reasoning_levels": [{"effort": level, "description": f"Think at {level}"} for level in levels],
+        "supported_reasoning_levels": levels,
         "shell_type": "unified_exec",
         "visibility": "list",
         "supported_in_api": True,
         "priority": place + 1,
         "support_verbosity": False,
+        "apply_patch_tool_type": "freeform",
         "context_window": profile.context,
         "truncation_policy": {"mode": "tokens", "limit": 10_000},
         "experimental_supported_tools": [],
         "base_instructions": _CODEX_INSTRUCTIONS,
     }
+
+
+def _meaning(effort: Effort, profile: Profile) -> str:
+    return _MODES.get(effort, "The model takes it" if effort in profile.offered() else "ponder sends the nearest")

@@ -1,0 +1,39 @@
+"""Codex."""
+
+import json
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from ponder.cli.programs.launch import KEY_VARIABLE, Launch, Setup
+
+_EFFORT = "model_reasoning_effort"
+
+
+def launch(setup: Setup) -> Launch:
+    model = setup.needed_model("codex")
+    typed = any(f"{_EFFORT}=" in each.replace(" ", "") for each in setup.arguments)
+    # ponder's effort takes the place of one that its config file has kept.
+    start = None if typed or setup.effort is None else "none" if setup.effort == "off" else setup.effort
+    provider = {
+        "name": "ponder",
+        "base_url": f"{setup.url}/v1",
+        "model_catalog_url": f"{setup.url}/v1/models?run={quote(model.id, safe='')}",
+        "wire_api": "responses",
+        "env_key": KEY_VARIABLE,
+        "http_headers": setup.marking(start),
+    }
+    settings = {
+        "model_provider": "ponder",
+        "model_providers.ponder": provider,
+        "model": model.id,
+        "model_context_window": model.max_input_tokens,
+        _EFFORT: start,
+    }
+    own = [word for key, value in settings.items() if value for word in ("-c", f"{key}={_toml(value)}")]
+    return Launch([*own, *setup.arguments], {**setup.environ, KEY_VARIABLE: setup.key})
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key} = {_toml(member)}" for key, member in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,137 @@
+"""`ponder run`."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlsplit
+
+import click
+
+from ponder.cli.options import config_option, effort_option, model_option
+from ponder.core.errors import InvalidArgument, NotFound, did_you_mean, quoted
+from ponder.core.levels import Effort, effort_named
+from ponder.core.terminal import plain
+
+if TYPE_CHECKING:
+    from ponder.cli.api import Api
+    from ponder.cli.programs.launch import Model, Setup
+
+PROGRAMS = {"claude": "@anthropic-ai/claude-code", "codex": "@openai/codex", "opencode": "opencode-ai"}  # npm's names
+
+_SESSION = re.compile(r"[A-Za-z0-9._:@/-]{1,200}")
+_NO_KEY = "ponder"  # with none, a program would ask for a login, or send the user's own
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            example = f"ponder run claude -- {error.option_name} …"
+            raise InvalidArgument(f"{error.format_message()} The program's own go after `--`: {example}") from None
+
+
+@click.command(cls=_Command)
+@config_option
+@model_option
+@effort_option
+@click.option("--session", metavar="NAME", help="Name the conversation, for `ponder effort --session NAME`.")
+@click.argument("program", metavar="claude|codex|opencode")
+@click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
+def command(
+    config: Path | None,
+    model: str | None,
+    effort: Effort | None,
+    session: str | None,
+    program: str,
+    arguments: tuple[str, ...],
+) -> None:
+    """Start a coding agent whose calls go through ponder.
+
+    It uses the running gateway, or else one of its own. An effort that you choose inside the program outranks -e.
+    """
+    path = _find(program)
+    if session is not None and not _SESSION.fullmatch(session):
+        raise InvalidArgument(f"--session: {quoted(session)} is not a name. Use up to 200 of A-Z a-z 0-9 . _ : @ / -")
+    if model is not None and not model.strip():
+        raise InvalidArgument("--model: the name is empty. Give provider/model, or leave --model out.")
+
+    from ponder.cli.api import opened_api
+    from ponder.cli.foreground import run_in_foreground
+
+    with opened_api(config) as api:
+        setup = _setup(api, model, effort, session, arguments)
+        launch = import_module(f"ponder.cli.programs.{program}").launch(setup)
+        click.echo(plain(_opening(program, setup, api.own)), err=True)
+        status = run_in_foreground([path, *launch.arguments], launch.environ)
+    click.get_current_context().exit(status)
+
+
+def _find(program: str) -> str:
+    if program not in PROGRAMS:
+        hint = did_you_mean(program, PROGRAMS)
+        raise InvalidArgument(f"{quoted(program)} is not a program to run.{hint} Accepted: {', '.join(PROGRAMS)}.")
+    if path := shutil.which(program):
+        return path
+    raise NotFound(f"{program} is not on the PATH. Install it: npm install -g {PROGRAMS[program]}")
+
+
+def _setup(
+    api: "Api", name: str | None, effort: Effort | None, session: str | None, arguments: tuple[str, ...]
+) -> "Setup":
+    from msgspec import convert
+
+    from ponder.cli.programs.launch import Model, Setup
+
+    layers = [api.get(path) for path in ("/api/preferences/model-routing", "/api/models/routing-defaults")]
+    names = (name, *(each for layer in layers for each in (layer["model"], layer["configured"].get("model"))))
+    name = next(filter(None, names), "").strip()
+    head, _, suffix = name.rpartition("@")
+    if head and effort_named(suffix):
+        # Left on the name, it would outrank every later change.
+        name, effort = head, effort or effort_named(suffix)
+    model = _callable(api, name) if name else None
+    headers = {"ponder-run-effort": effort, "ponder-session": session}
+    return Setup(
+        url=api.url,
+        key=os.environ.get("PONDER_KEY", "").strip() or _NO_KEY,
+        model=model,
+        models=lambda: convert(api.get("/v1/models")["data"], list[Model]),
+        effort=effort or (model.ponder.effort if model else layers[0]["standing"]["effort"]),
+        headers={header: value for header, value in headers.items() if value},
+        arguments=arguments,
+        environ=_without_proxy_to(urlsplit(api.url).hostname or "", os.environ),
+    )
+
+
+def _callable(api: "Api", name: str) -> "Model":
+    """Refused here, since a program would try such a model again for minutes."""
+    from msgspec import convert
+
+    from ponder.cli.programs.launch import Model
+
+    model = convert(api.get(f"/v1/models/{quote(name, safe='', errors='replace')}"), Model)
+    if model.ponder.unusable:
+        raise InvalidArgument(model.ponder.unusable)
+    return model
+
+
+def _without_proxy_to(host: str, environ: Mapping[str, str]) -> dict[str, str]:
+    if not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environ):
+        return dict(environ)
+    direct = environ.get("no_proxy") or environ.get("NO_PROXY")
+    hosts = direct if direct == "*" else ",".join(filter(None, (direct, host)))
+    return {**environ, "no_proxy": hosts, "NO_PROXY": hosts}
+
+
+def _opening(program: str, setup: "Setup", own: bool) -> str:
+    model, gateway = setup.model, "its own gateway" if own else f"the running gateway at {setup.url}"
+    on, at = f" on {model.ponder.model}" if model else "", f" at {setup.effort}" if setup.effort else ""
+    lines = [f"ponder: {program}{on}{at}, through {gateway}. `ponder log -f` shows each call."]
+    if model and model.max_input_tokens is None:
+        lines.append(f"ponder: this model's window is unknown, so {program} may compact too late. Set its `context`.")
+    return "\n".join(lines)
