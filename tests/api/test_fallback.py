@@ -1,5 +1,6 @@
 """A fallback model stands in on an outage or a rate limit, before the first byte only."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +10,7 @@ from tests.support.clients import API_ERRORS, WEATHER, Conversation
 from tests.support.fakes import Call, Gate, Raw, Reply
 from tests.support.fakes.server import NOWHERE
 from tests.support.models import every_client, known, streamed_and_not, wait_until
-from tests.support.sessions import ok
+from tests.support.sessions import Chat, ok
 
 
 def down(status=503, **options):
@@ -25,7 +26,7 @@ def with_fallback(start_gateway, fake):
             "keyless": fake.provider("chat", "keyless", type="deepseek", api_key_env="UNSET_KEY"),
             "dead": fake.provider("chat", base_url=f"http://{NOWHERE}/v1"),
             "local": fake.provider("ollama", "local", discover=True),
-            "program": {"type": "acp", "command": ["no-such-program"]},
+            "program": {"type": "acp", "command": [sys.executable, "-c", "raise SystemExit(1)"]},
         }
         agents = {"steady": {"model": "box/deep", "effort": "high", "fallback": models}}
         return start_gateway(config_for(fake, providers, **{"agents": agents, "users": {}} | settings))
@@ -73,6 +74,13 @@ def test_each_model_that_is_passed_over_is_named_with_its_reason(with_fallback, 
     assert [text[: len(start)] for text, start in zip(story, told, strict=True)] == told
 
 
+def test_so_it_is_when_an_engine_fails(with_fallback, fake):
+    gateway = with_fallback("nosuch/m", "keyless/m", "box/narrow")
+    receipt = Chat.create(gateway, agent="steady", model="program/default").ask("Why?")["receipt"]
+    assert [text.split()[0] for text in notes(receipt, "fallback_skipped")] == ["nosuch/m", "keyless/m"]
+    assert (receipt["badge"], tried(fake)) == ("high→medium (agent)", ["box/narrow"])
+
+
 @streamed_and_not
 def test_when_none_can_stand_in_the_client_gets_the_first_model_s_error(with_fallback, fake, stream):
     gateway = with_fallback("box/narrow", "keyless/m", unsupported="refuse")
@@ -86,10 +94,10 @@ def test_when_none_can_stand_in_the_client_gets_the_first_model_s_error(with_fal
     assert notes(receipt, "fallback") == []
 
 
-def test_when_all_fail_the_client_gets_the_last_error(with_fallback, fake):
+def test_when_all_fail_none_is_tried_twice_and_the_client_gets_the_last_error(with_fallback, fake):
     fake.play(down(503), down(429))
     with pytest.raises(API_ERRORS) as error:
-        Conversation(with_fallback("box/narrow").url, "chat", "steady").say()
+        Conversation(with_fallback("box/narrow", "deep").url, "chat", "steady").say()
     assert (error.value.status_code, tried(fake)) == (429, ["box/deep", "box/narrow"])
 
 

@@ -58,6 +58,12 @@ async def test_a_program_that_is_silent_at_the_start(rig, start):
     assert message.endswith("standard error:\nwaiting for a browser")
 
 
+@on("claude", "acp")
+async def test_a_program_that_talks_and_never_answers(rig, start):
+    rig.quirk("chatty")
+    assert "and no answer to" in await failure(Talk(await start(engines={"start_seconds": 2})))
+
+
 @on(*KINDS)
 async def test_another_program_altogether(rig, start):
     rig.quirk("garbage")
@@ -124,7 +130,8 @@ async def test_a_fallback_takes_over_at_the_same_level_until_something_is_shown(
         "high→medium (message)",
         2,
     )
-    assert answer.receipt.notes[0].text.startswith("engine/default failed (502: The engine engine")
+    assert [note.code for note in answer.receipt.notes[:2]] == ["fallback_skipped"] * 2
+    assert answer.receipt.notes[2].text.startswith("engine/default failed (502: The engine engine")
     assert fake.last.text("user") == "alpha\nnow die"
 
     await failure(talk, "now crash")

@@ -1,5 +1,9 @@
 import asyncio
+import re
+import threading
 import time
+
+from sqlalchemy import Engine, event
 
 from ponder.core.receipt import Note
 from ponder.store.summaries import Activity, Conversation
@@ -118,3 +122,42 @@ async def test_a_flush_that_is_cancelled_stores_nothing_twice(replica):
     flush.cancel()
     await store.close()
     assert ids(await (await replica()).receipts.page("ana", limit=9)) == ["once"]
+
+
+async def test_ten_times_the_receipts_cost_a_listing_no_more_work(open_store):
+    """Work is counted in the steps of SQLite's virtual machine, which a busy machine does not change."""
+    store, steps = await open_store(), threading.local()
+    receipts, counted = store.receipts, []
+
+    def count(connection):
+        steps.taken = taken = []
+        connection.connection.set_progress_handler(lambda: taken.append(1), 1)
+
+    def note(connection, cursor, statement, *_):
+        if re.search("FROM (receipts|conversations|activity)", statement) and statement.startswith("SELECT"):
+            counted.append(steps.taken)
+
+    async def work_with(numbers):
+        for number in numbers:
+            store.add_receipt(a_receipt(id=f"r{number}", session=f"s{number // 10}", created=now))
+        await store.flush()
+        counted.clear()
+        event.listen(Engine, "begin", count)
+        event.listen(Engine, "before_cursor_execute", note)
+        try:
+            assert await receipts.get("r0", "ana")
+            for options in ({}, {"session": "s0"}, {"before": 100}, {"after": 100}, {"after": 0, "session": "s0"}):
+                assert await receipts.page("ana", limit=20, **options)
+            assert not await receipts.page("bob", limit=20)
+            assert await receipts.conversations("ana", limit=20)
+            assert await receipts.conversations("ana", limit=1, session="s0")
+            assert await receipts.activity("ana", 0)
+        finally:
+            event.remove(Engine, "begin", count)
+            event.remove(Engine, "before_cursor_execute", note)
+        return [len(taken) for taken in counted]
+
+    now = time.time()
+    usual, tenfold = await work_with(range(300)), await work_with(range(300, 3000))
+    assert len(usual) == 10 and all(usual)
+    assert all(more < 2 * less for less, more in zip(usual, tenfold, strict=True)), (usual, tenfold)

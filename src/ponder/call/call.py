@@ -32,6 +32,7 @@ from ponder.wire.jsontext import dumps
 from ponder.wire.past import REFUSED, Record
 from ponder.wire.registry import CLIENTS
 
+NO_STAND_IN = "it is an engine, and only an HTTP provider can stand in."
 _MOST_REPAIRS = 6
 _OUTAGES = (408, 429)  # and every 5xx
 
@@ -52,6 +53,7 @@ class _Outage(NamedTuple):
     failure: Failure
     draft: Draft
     attempts: int
+    models: tuple[str, ...]  # all that have failed in this call
 
 
 class Call:
@@ -178,14 +180,14 @@ class Call:
         """Takes what kept a request from being sent. A fallback gives way to the next; else this raises."""
         if self._outage is None or self.begun or self._story[-1].code != "fallback":
             raise error
-        self._story[-1] = _passed_over(self._names[0], error)
+        self._story[-1] = passed_over(self._names[0], error)
         self.receipt.attempts, self._reading = self._outage.attempts, None
         if not self._stand_in(self._outage):
             raise UpstreamError(self._outage.failure) from None
 
-    def note_fallback(self, failed: str, failure: Failure, instead: str) -> None:
+    def note_fallback(self, failed: str, failure: Failure, instead: str, skipped: Sequence[Note] = ()) -> None:
         text = f"{failed} failed ({failure.status}: {failure.message[:200]}), so {instead} was tried"
-        self._story.append(Note("fallback", text))
+        self._story += (*skipped, Note("fallback", text))
 
     def records(self) -> dict[str, Record]:
         """What must be stored for the client's next request."""
@@ -318,33 +320,33 @@ class Call:
     def _fall_back(self, failure: Failure) -> bool:
         if len(self._names) < 2 or not (failure.status in _OUTAGES or failure.status >= 500):
             return False
-        self._outage = _Outage(failure, self.draft, self.receipt.attempts)
+        failed = (*(self._outage.models if self._outage else ()), self.target.name)
+        self._outage = _Outage(failure, self.draft, self.receipt.attempts, failed)
         return self._stand_in(self._outage)
 
     def _stand_in(self, outage: _Outage) -> bool:
         """Moves to the next model that can take the request. With none, the receipt is the failed model's again."""
-        failure, failed = outage.failure, outage.draft.target.name
         self._remedies, self._mends, self._unconfirmed, self._condemned = Remedies(), [], [], []
         while len(self._names) > 1:
             self._names = self._names[1:]
             try:
-                if (target := self._models.target(self._names[0], self.job.client)).name == failed:
+                if (target := self._models.target(self._names[0], self.job.client)).name in outage.models:
                     continue
                 if target.provider.engine:
-                    raise InvalidArgument("it is an engine, and only an HTTP provider can stand in.")
+                    raise InvalidArgument(NO_STAND_IN)
                 made = self._drafted(self._remedies, [])
             except PonderError as error:
-                self._story.append(_passed_over(self._names[0], error))
+                self._story.append(passed_over(self._names[0], error))
                 continue
-            self.note_fallback(failed, failure, target.name)
+            self.note_fallback(outage.models[-1], outage.failure, target.name)
             self._adopt(made)
             return True
         self._adopt(outage.draft)
         return False
 
 
-def _passed_over(name: str, error: PonderError) -> Note:
-    return Note("fallback_skipped", f"{name} was passed over: {error}")
+def passed_over(name: str, why: PonderError | str) -> Note:
+    return Note("fallback_skipped", f"{name} was passed over: {why}")
 
 
 def _change(refused: Draft, mended: Draft) -> str:

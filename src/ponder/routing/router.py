@@ -4,14 +4,13 @@ import logging
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
 
 from msgspec.structs import replace
 
 from ponder.call.asked import NOTHING_ASKED, Asked, read_asked
-from ponder.call.call import Call
+from ponder.call.call import NO_STAND_IN, Call, passed_over
 from ponder.call.job import Job, Policy
 from ponder.catalog.catalog import Catalog
 from ponder.catalog.discovery import Question
@@ -138,7 +137,7 @@ class Router:
     def call(self, order: Order, job: Job, receipt: Receipt | None = None) -> Call:
         """`order` is settled."""
         config, receipt = self.config, receipt or self.receipt(order)
-        agent = config.agents[order.agent] if order.agent in config.agents else _NO_AGENT
+        agent = config.agents.get(order.agent or "", _NO_AGENT)
         asked = read_asked(CLIENTS[job.client], job.body) if job.client else NOTHING_ASKED
         target = self.target(receipt.model, job.client)
         choice = self.choose(order, target, job, asked)
@@ -152,13 +151,17 @@ class Router:
         )
         return Call(job, [receipt.model, *self._fallbacks(order)], choice, asked, policy, receipt, self)
 
-    def stand_in(self, order: Order) -> str | None:
+    def stand_in(self, order: Order, skipped: list[Note]) -> str | None:
         """For an engine that has failed: the first fallback that is an HTTP provider and has its key."""
         for name in self._fallbacks(order):
-            with suppress(PonderError):
-                target = self.target(name)
-                if not target.provider.engine and self.has_key(target.provider):
-                    return target.name
+            try:
+                provider = (target := self.target(name)).provider
+            except PonderError as error:
+                skipped.append(passed_over(name, error))
+                continue
+            if not provider.engine and self.has_key(provider):
+                return target.name
+            skipped.append(passed_over(name, NO_STAND_IN if provider.engine else f"{provider.name} has no key."))
         return None
 
     def explain(self, order: Order, prompt: str = "") -> Receipt:

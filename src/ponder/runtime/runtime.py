@@ -23,7 +23,7 @@ from ponder.core.events import Ending, Event, Transcript
 from ponder.core.messages import Message, Request
 from ponder.core.paths import JsonObject
 from ponder.core.profile import Dialect
-from ponder.core.receipt import Receipt
+from ponder.core.receipt import Note, Receipt
 from ponder.core.target import Provider, Target
 from ponder.engines.environment import child_environment
 from ponder.engines.pool import Engines
@@ -163,11 +163,13 @@ class Runtime:
                     begun = begun or not isinstance(item, Receipt)
                     yield item
         except UpstreamError as error:
-            if begun or (stand_in := self.router.stand_in(order)) is None:
+            skipped: list[Note] = []
+            if begun or (stand_in := self.router.stand_in(order, skipped)) is None:
+                receipt.notes += skipped
                 raise
             receipt.model = (await self.target(stand_in)).name
             call = self.router.call(order, job, receipt)
-            call.note_fallback(target.name, error.failure, stand_in)
+            call.note_fallback(target.name, error.failure, stand_in, skipped)
             async with aclosing(events_of(call, self.driver, self.config.timeouts)) as items:
                 async for item in items:
                     yield item
