@@ -138,7 +138,7 @@ def test_the_last_number_is_found_in_any_text():
 
 
 async def test_the_example_passes_right_answers_only():
-    right = ["8", "1692", "100", "10", "3", "148", "15", "Friday.", "**Bo**", "Canberra", "2024-02-29", "billing"]
+    right = ["8", "1692", "100", "10", "**Bo**", "Canberra", "2024-02-29", "billing"]
     cases = read_cases(EXAMPLE)
     for case, answer in zip(cases, right, strict=True):
         assert [each for each in right if await case.check.passes(each)] == [answer]
