@@ -63,7 +63,7 @@ def gain(cases, differences):
     totals, draw = [(sum(each), len(each)) for each in by_prompt.values()], random.Random(0)
     samples = (draw.choices(totals, k=len(totals)) for _ in range(RESAMPLES))
     low, *_, high = quantiles([sum(t for t, _ in sample) / sum(n for _, n in sample) for sample in samples], n=40)
-    return f"{100 * fmean(differences):+.1f} ({low:+.1f} to {high:+.1f})"
+    return f"{100 * fmean(differences):+z.1f} ({low:+z.1f} to {high:+z.1f})"
 
 
 def column(router, cases):

@@ -1,0 +1,102 @@
+"""Adds this version's database, and what it must give back, to this folder. Run it once for each release:
+
+python -m tests.released.record
+"""
+
+import base64
+import json
+import sqlite3
+import tempfile
+import time
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from unittest.mock import patch
+
+from ponder.routing.memory import Finding, Tuned, tuned_key
+from tests.api.setting import HOST, USER, Site, agent, session
+from tests.released.setting import FOLDER, SETTINGS, tool_loop
+from tests.support.fakes import Call, FakeProvider, Raw, Reply, Text, Thinking, Usage
+from tests.support.sessions import Chat, ok
+
+# The database is dated far ahead, so that nothing in it ever expires.
+AHEAD = 200 * 365 * 86_400
+PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(16)
+LAYER = ("effort", "budget", "model")
+# Fields that are worked out for display, and are not stored.
+DERIVED = {"ascii", "badge", "header", "tokens"}
+
+
+def fill(site, fake):
+    ana, store = site.ana, site.server.runtime.store
+    store.put_later(
+        "finding", "box/deep", Finding(verdict="reaches", summary="It reaches.", created=1, report={"p": 0})
+    )
+    store.put_later("tuned", tuned_key("box/deep", None), Tuned(level="low", cases=40, created=1))
+    ana.put(HOST, effort="auto")
+    ana.put(agent("coder"), effort="max", budget=8000)
+    ana.put(session("work"), effort="low")
+    site.bob.put(USER, effort="off", model="box/narrow")
+    ana.put(USER, effort="low")
+    ana.delete(USER)
+
+    fake.rules("novel", levels=("low", "medium"))
+    ana.call("box/novel", effort="high")
+    ana.call(session="work")
+    site.bob.call(session="work")
+
+    chat = Chat.create(ana, id="diary", agent="coder", title="Ünïcode 会議 🧠", effort="high")
+    files = {"a.txt": b"Some notes.", "b.png": PICTURE, "c.pdf": b"%PDF-1.4\n"}
+    parts = [Thinking("Let me see."), Thinking(redacted=True), Text("Three files.")]
+    fake.play(Reply(parts=parts, usage=Usage(90, 40, 30)), Raw({"error": {"message": "Overloaded."}}, 529))
+    chat.ask(
+        "What \0 is this?", attachments=[{"name": n, "data": base64.b64encode(d).decode()} for n, d in files.items()]
+    )
+    in_the_chat = [part.signature for part in fake.last.reply.of(Thinking)]
+    chat.ask("And then?")
+
+    fake.play(Reply(thinking="Ask the clock.", calls=[Call("clock")]))
+    (call,) = ok(ana.http.post("/v1/chat/completions", json=tool_loop()))["choices"][0]["message"]["tool_calls"]
+    return {
+        "chat_signatures": in_the_chat,
+        "tool_call": call,
+        "tool_call_signature": fake.last.reply.parts[0].signature,
+    }
+
+
+def stored(value):
+    if isinstance(value, dict):
+        return {key: stored(each) for key, each in value.items() if key not in DERIVED}
+    return [stored(each) for each in value] if isinstance(value, list) else value
+
+
+def replies(site):
+    everyones = dict.fromkeys((HOST, USER, agent("coder"), session("work"), session("diary")), LAYER) | {
+        f"/api/{name}": (name,) for name in ("receipts", "conversations", "lessons", "sessions")
+    }
+    everyones |= {"/api/activity": ("totals",), "/api/models/detail?model=box/deep": ("finding", "tuned")}
+    paths = {"ana": everyones | {"/api/sessions/diary": ("messages",)}, "bob": everyones}
+    return {
+        user: {
+            path: stored({key: ok(getattr(site, user).http.get(path))[key] for key in keys})
+            for path, keys in own.items()
+        }
+        for user, own in paths.items()
+    }
+
+
+def main():
+    file, now = FOLDER / f"{version('ponder')}.db", time.time
+    assert not file.exists(), f"{file.name} is released, and must stay as it is"
+    with patch("time.time", lambda: now() + AHEAD), tempfile.TemporaryDirectory() as folder, FakeProvider() as fake:
+        with Site(fake, folder, folder, **SETTINGS) as site:
+            expected = fill(site, fake) | {"replies": replies(site)}
+        with closing(sqlite3.connect(Path(folder, "ponder.db"))) as database:
+            database.execute("PRAGMA journal_mode = DELETE")
+            database.execute("PRAGMA page_size = 1024")
+            database.execute("VACUUM INTO ?", [str(file)])
+    file.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

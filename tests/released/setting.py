@@ -1,0 +1,15 @@
+"""What the released databases were made with. `record.py` makes one, and `test_databases.py` opens them all."""
+
+from pathlib import Path
+
+from tests.support.clients import plain_request
+
+FOLDER = Path(__file__).parent
+CLAUDE = "messages/claude-opus-4-6"
+SETTINGS = {"agents": {"coder": {"model": CLAUDE}}}
+
+
+def tool_loop(*history):
+    clock = {"name": "clock", "parameters": {"type": "object", "properties": {}}}
+    body = plain_request("chat", CLAUDE, reasoning_effort="high", tools=[{"type": "function", "function": clock}])
+    return body | {"messages": [*body["messages"], *history]}

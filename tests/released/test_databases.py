@@ -1,0 +1,79 @@
+"""Every later version opens each released database whole. These files are never made again or edited."""
+
+import json
+import shutil
+from importlib.metadata import version
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, delete, insert, select
+
+from ponder.store.schema import VERSION_TABLE
+from tests.api.setting import Site, session
+from tests.released.setting import FOLDER, SETTINGS, tool_loop
+from tests.support.fakes import Raw
+from tests.support.postgres import database_url  # noqa: F401
+from tests.support.sessions import Chat, ok
+from tests.support.stores import engine_of, stored_rows
+
+RELEASES = sorted(file.stem for file in FOLDER.glob("*.db"))
+
+
+def copy_to_postgres(home, url):
+    """Into the schema that the file's own version made there."""
+    rows, tables = stored_rows(None, home), MetaData()
+    with engine_of(None, home).connect() as source, engine_of(url, home).begin() as target:
+        config = Config(attributes={"connection": target})
+        config.set_main_option("script_location", "ponder.store:migrations")
+        command.upgrade(config, rows[VERSION_TABLE][0].version_num)
+        tables.reflect(target)
+        for table in tables.sorted_tables:
+            target.execute(delete(table))
+            target.execute(insert(table), source.execute(select(table)).mappings().all())
+
+
+def as_then(now, then):
+    """`now` without the fields that have been added since."""
+    if isinstance(now, dict) and isinstance(then, dict):
+        return {key: as_then(now[key], then[key]) for key in then if key in now}
+    if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
+        return list(map(as_then, now, then))
+    return now
+
+
+def test_this_version_has_its_database():
+    assert version("ponder") in RELEASES, "run: python -m tests.released.record"
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_released_database_opens_whole(release, database_url, fake, tmp_path, caplog):  # noqa: F811
+    then = json.loads((FOLDER / f"{release}.json").read_bytes())
+    shutil.copy(FOLDER / f"{release}.db", tmp_path / "ponder.db")
+    assert all(stored_rows(None, tmp_path).values()), "a table is empty"
+    if database_url:
+        copy_to_postgres(tmp_path, database_url)
+    with Site(fake, tmp_path, tmp_path, database=database_url, **SETTINGS) as site:
+        for user, replies in then["replies"].items():
+            assert as_then({path: ok(getattr(site, user).http.get(path)) for path in replies}, replies) == replies
+        ana = site.ana
+        assert ana.http.get("/api/sessions/diary/messages/0/attachments/0").content == b"Some notes."
+        assert (ana.badge(session="work"), ana.call("box/novel", effort="high")["applied"]) == (
+            "low (session)",
+            "medium",
+        )
+        assert ana.put(session("work"), budget=2000)["effort"] == "low"
+
+        # This fake did not issue those signatures, so it is told not to judge them.
+        fake.always(Raw({"error": {"message": "Seen."}}, 403))
+        Chat(ana, "diary").ask("Again?")
+        assert [piece.signature for piece in fake.last.of("thinking")] == then["chat_signatures"]
+        assert fake.last.of("image") and fake.last.of("document") and "Some notes." in str(fake.last.body)
+        call = then["tool_call"]
+        loop = [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": "9"},
+        ]
+        ana.http.post("/v1/chat/completions", json=tool_loop(*loop))
+        assert [piece.signature for piece in fake.last.of("thinking")] == [then["tool_call_signature"]]
+    assert "store." not in caplog.text
