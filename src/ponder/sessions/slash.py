@@ -24,11 +24,11 @@ class Invocation(Struct, frozen=True):
 
 
 COMMANDS = (
-    Command("effort", "/effort [VALUE|reset|save]", "Show or set how hard the model thinks", ("thinking", "think")),
+    Command("effort", "/effort [VALUE|reset|save]", "Show or set the effort", ("thinking", "think")),
     Command("model", "/model [NAME|reset|save]", "Show or change the model"),
     Command("agent", "/agent [NAME|reset]", "Show or change the agent"),
     Command("verbose", "/verbose [thinking on|off]", "Show or hide the thinking in replies"),
-    Command("context", "/context", "Show the model, the effort and how full the context is"),
+    Command("context", "/context", "Show the model, effort and context in use"),
     Command("new", "/new", "Start a new session with the same settings"),
     Command("help", "/help", "List the commands"),
 )
