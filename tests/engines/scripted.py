@@ -317,6 +317,9 @@ log("help" if ARGUMENTS == ["--help"] else "start", environ=dict(os.environ), cw
 if QUIRK == "garbage":
     print("Welcome to the \x1b[1mwizard\x1b[0m!", flush=True)
     sys.exit()
+while QUIRK == "chatty":
+    say(method="progress", params={})
+    time.sleep(0.05)
 if QUIRK == "silent":
     print("waiting for a browser", file=sys.stderr, flush=True)
     sys.stdin.read()

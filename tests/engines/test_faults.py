@@ -2,7 +2,7 @@
 
 import pytest
 
-from ponder.core.errors import UpstreamError
+from ponder.core.errors import ConfigError, UpstreamError
 from tests.engines.rigs import KINDS, on
 from tests.engines.talk import Talk
 from tests.support.fakes import Raw, Reply
@@ -25,6 +25,20 @@ async def test_a_missing_program(rig, start):
     rig.provider["command"] = ["no-such-program"]
     message = await failure(Talk(await start()))
     assert "(no-such-program) is not installed" in message and "providers.engine.command" in message
+
+
+@on("codex")
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [
+        ({"type": "acp"}, "add `command`"),
+        ({"type": "claude-cli", "api_key_env": "KEY"}, "other.api_key_env means nothing to the type claude-cli"),
+        ({"type": "anthropic", "command": ["claude"]}, "other.command means nothing to the type anthropic"),
+    ],
+)
+async def test_a_config_that_mixes_up_engines_and_http_providers(rig, start, entry, said):
+    with pytest.raises(ConfigError, match=said):
+        await start(providers={"other": entry})
 
 
 @on("codex")

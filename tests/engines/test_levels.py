@@ -48,6 +48,15 @@ async def test_the_config_s_map_comes_first(rig, start):
     assert [call.effort for call in rig.calls] == ["low", "xhigh", "medium"]
 
 
+@on("acp")
+async def test_a_mapped_word_that_the_agent_does_not_offer_is_clamped_or_left_out(rig, start):
+    rig.provider["levels"] = {"high": "max", "low": "banana"}
+    talk = Talk(await start())
+    badges = [(await talk.say("alpha", level)).receipt.badge for level in ("high", "low")]
+    assert badges == ["high→xhigh (message)", "low (dormant)"]
+    assert [call.effort for call in rig.calls] == ["xhigh", None]
+
+
 @on(*KINDS)
 async def test_auto_and_the_ceiling_hold_from_the_first_turn(rig, start):
     talk = Talk(await start(ceiling="high"))

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from ponder.core.errors import InvalidArgument, NotFound, UpstreamError, did_you_mean, quoted
 from ponder.core.events import Ending, Event, StopReason, TextDelta, ThinkingDelta, Usage
+from ponder.core.levels import level_named, nearest
 from ponder.core.messages import Text
 from ponder.core.paths import Fields, JsonObject, read_path
 from ponder.core.profile import Profile
@@ -104,6 +105,9 @@ class Acp(Driver):
         self._prompt = [self._block(part) for part in without_commands([*earlier, *conversation.prompt.content], notes)]
         if (option := self._effort) is None:
             return {}
+        if option.id in fields and fields[option.id] not in option.values:
+            notes.add("clamped", f"the config names {fields[option.id]}; the agent offers {', '.join(option.values)}")
+            fields = _nearest_offered(option, fields[option.id])
         # A new session may start at the first value, which is not the model's default.
         own = _UNSET if _UNSET in option.values else option.current_value
         changed = (await self._set(option, fields.get(option.id, own))).option("thought_level")
@@ -113,7 +117,6 @@ class Acp(Driver):
         return {option.id: changed.current_value} if changed else fields
 
     async def reply(self) -> AsyncGenerator[Event | Ending]:
-        self._rpc.discard_held()
         self._rpc.begin("session/prompt", {"sessionId": self._id, "prompt": self._prompt})
         self._prompting = True
         so_far: dict[str, str] = {}
@@ -188,6 +191,12 @@ def _profile(option: _Option | None) -> Profile:
     offered = structs.replace(offered, thinks_unset=None if offered.default_level in (None, "off") else True)
     on = next((value for value in option.values if value.lower() in _SWITCHED_ON), None)
     return structs.replace(offered, on={option.id: on}) if on and not offered.accepts else offered
+
+
+def _nearest_offered(option: _Option, word: str) -> Fields:
+    offered, level = _profile(option), level_named(word)
+    near = nearest(level, offered.accepts) if level else None
+    return {option.id: offered.words.get(near, near)} if near else {}
 
 
 def _usage(usage: _Usage | None) -> Usage:

@@ -130,7 +130,8 @@ class Claude(Driver):
         program = self.new_program()
         try:
             await program.start("--help")
-            text = await program.output(self.waits.control)
+            async with program.answering("--help", self.waits.control):
+                text = await program.output(self.waits.control)
         finally:
             await program.stop()
         # A version that is refused is asked again, so that an update takes effect at once.
@@ -180,8 +181,9 @@ class Claude(Driver):
 
     async def _control(self, subtype: str, **arguments: object) -> JsonObject:
         self._request(subtype, **arguments)
-        while read_path(message := await self._receive(self.waits.control), "response.request_id") != subtype:
-            pass
+        async with self.program.answering(subtype, self.waits.control):
+            while read_path(message := await self._receive(self.waits.control), "response.request_id") != subtype:
+                pass
         if read_path(message, "response.subtype") != "success":
             raise self.program.error(f"refused {subtype}: {read_path(message, 'response.error')}.", "Update it.")
         return self.program.parsed(read_path(message, "response.response") or {}, JsonObject)

@@ -160,7 +160,6 @@ class Codex(Driver):
         return {_EFFORT: effort} if _EFFORT in fields else {}
 
     async def reply(self) -> AsyncGenerator[Event | Ending]:
-        self._rpc.discard_held()
         self._rpc.begin("turn/start", self._turn)
         items, usage, self._rerouted_to = _Items(), Usage(), ""
         while True:

@@ -9,8 +9,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import msgspec
@@ -23,6 +23,7 @@ from ponder.wire.jsontext import dumps, loads
 _Shape = TypeVar("_Shape")
 
 _LONGEST_LINE = 64 * 2**20  # programs echo a message with its images
+_LONGEST_OUTPUT = 2**20
 _STDERR_SHOWN = 1200
 _STDERR_KEPT = 16 * 1024  # more, so that a key is hidden before the cut can halve it
 _GRACE_SECONDS = 2
@@ -120,15 +121,26 @@ class Program:
                 return message
         raise self._garbled(quoted(line.decode(errors="replace").strip()))
 
+    @asynccontextmanager
+    async def answering(self, request: str, seconds: float) -> AsyncIterator[None]:
+        """Bounds the wait for an answer from a program that is never silent. Silence is noticed first."""
+        try:
+            async with asyncio.timeout(seconds + _GRACE_SECONDS):
+                yield
+        except TimeoutError:
+            raise self._garbled(f"{seconds:g} seconds of other things, and no answer to {request}") from None
+
     async def output(self, seconds: float) -> str:
         """All that a short-lived program prints."""
-        lines = []
+        printed = bytearray()
         while line := await self._line(seconds):
-            lines.append(line)
+            printed += line
+            if len(printed) > _LONGEST_OUTPUT:
+                raise self._garbled(f"more than {_LONGEST_OUTPUT // 2**20} MB of text")
         await _set_within(self._pipes.drained, _GRACE_SECONDS)
         if self._transport and self._transport.get_returncode():
             raise await self._ended()
-        return b"".join(lines).decode(errors="replace")
+        return printed.decode(errors="replace")
 
     def parsed(self, value: object, shape: type[_Shape]) -> _Shape:
         try:

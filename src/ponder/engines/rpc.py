@@ -1,6 +1,5 @@
 """JSON-RPC with a program, one call at a time."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -44,7 +43,6 @@ class Rpc:
         self._program, self._deny, self._failure = program, deny, failure
         self._calls = 0
         self._method = ""
-        self._held: deque[Packet] = deque()
 
     def notify(self, method: str, params: JsonObject) -> None:
         self._program.send({"jsonrpc": "2.0", "method": method, "params": params})
@@ -56,20 +54,15 @@ class Rpc:
         self._program.send({"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params})
 
     async def call(self, method: str, params: JsonObject, shape: type[_Shape], seconds: float) -> _Shape:
+        """Notifications that come before the reply are dropped."""
         self.begin(method, params)
-        while (packet := await self._receive(seconds)).method:
-            self._held.append(packet)
+        async with self._program.answering(method, seconds):
+            while (packet := await self.next(seconds)).method:
+                pass
         return self._program.parsed(packet.result, shape)
 
     async def next(self, seconds: float) -> Packet:
         """A notification, or the reply to the last call, which has no `method`."""
-        return self._held.popleft() if self._held else await self._receive(seconds)
-
-    def discard_held(self) -> None:
-        """Forgets the notifications that came during calls."""
-        self._held.clear()
-
-    async def _receive(self, seconds: float) -> Packet:
         while True:
             packet = self._program.parsed(await self._program.receive(seconds), Packet)
             if packet.method and packet.id is not None:

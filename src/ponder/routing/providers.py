@@ -12,6 +12,8 @@ from ponder.core.errors import ConfigError, NotFound, did_you_mean, quoted
 from ponder.core.target import Provider
 
 _NO_SETTINGS = ProviderConfig()
+_FOR_ENGINES = ("command", "env", "cumulative")
+_FOR_HTTP = ("base_url", "api_key_env", "api_key_command", "headers", "dialect")
 _AWS_SIGNS = ("AWS_ACCESS_KEY_ID", "AWS_PROFILE")
 
 
@@ -69,6 +71,7 @@ class Providers:
                 f"providers.{name}{'.type' if settings.type else ''}: {quoted(kind)} is not a type of provider."
                 f"{did_you_mean(kind, self._catalog.types())} For a server of your own, set `type: openai-compatible`."
             )
+        _check_kind(name, settings, usual)
         if usual.engine and not (settings.command or usual.command):
             raise ConfigError(f"providers.{name}: add `command`, the program to run, such as [opencode, acp].")
         return replace(self._with(usual, settings), name=name)
@@ -113,3 +116,10 @@ class Providers:
             return host or None
         has_port = host.rpartition(":")[2].isdecimal()
         return f"http://{host if has_port else f'{host}:11434'}".replace("//:", "//127.0.0.1:")
+
+
+def _check_kind(name: str, settings: ProviderConfig, usual: Provider) -> None:
+    if key := next((key for key in (_FOR_HTTP if usual.engine else _FOR_ENGINES) if getattr(settings, key)), None):
+        fix = "an engine has its own login and address; give it variables under `env`"
+        fix = fix if usual.engine else "it is for the types claude-cli, codex-cli and acp"
+        raise ConfigError(f"providers.{name}.{key} means nothing to the type {usual.type}. Remove it: {fix}.")
