@@ -76,11 +76,11 @@ def audit(receipt, requests):
         assert seen.level.lower() == receipt["applied"]
 
 
-def wait_until(condition, seconds=20):
+def wait_until(condition, seconds=20, pause=0.005):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "what the test waits for did not happen"
-        time.sleep(0.005)
+        time.sleep(pause)
     return result
 
 

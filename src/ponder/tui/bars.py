@@ -28,7 +28,8 @@ class Bar(Static):
         self._text: Text | None = None
 
     def show(self, text: Text) -> None:
-        if self._text is None or (text, text.style) != (self._text, self._text.style):
+        text = Text.assemble(text)  # Textual reads a text's base style as a web colour, and a span's as the terminal's
+        if text != self._text:
             self._text, self.display = text, bool(text)
             self.update(text)
 

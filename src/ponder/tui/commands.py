@@ -38,9 +38,10 @@ async def run_line(chat: Chat, line: str) -> Outcome:
             await chat.create()  # the open session was deleted elsewhere, so no other can be made like it
             return Outcome(f"New session {chat.session.id}.", action="switch")
         if outcome.command == "help":
-            width = max(len(each.usage) for each in LOCAL_COMMANDS)
+            width = max(len(each.usage) for each in (*chat.commands, *LOCAL_COMMANDS))
             own = (f"{each.usage:{width}}  {each.summary}" for each in LOCAL_COMMANDS)
-            outcome.text = "\n".join((outcome.text, "", "In the terminal:", *own))
+            *served, last = outcome.text.split("\n")
+            outcome.text = "\n".join((*served, *own, last))
         return outcome
     argument, wanted = typed[2] or "", command.usage.partition(" ")[2]
     if argument and not wanted:

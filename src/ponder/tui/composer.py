@@ -1,24 +1,23 @@
 """Where a message is written: a box that grows, with completion for commands and recall of earlier lines."""
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from rich.text import Text
 from textual import events
-from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.widgets import OptionList, TextArea
+from textual.widgets import TextArea
 
 from ponder.core.terminal import plain
 from ponder.tui.completion import Completion, completions
+from ponder.tui.menu import Menu
 from ponder.tui.records import Command
 
 
-class Suggestions(OptionList, can_focus=False):
-    offered: Sequence[Completion] = ()
+class Suggestions(Menu, can_focus=False):
+    offered: tuple[Completion, ...] = ()
 
-    def offer(self, offered: Sequence[Completion]) -> None:
-        if offered or self.offered:
+    def offer(self, *offered: Completion) -> None:
+        if offered != self.offered:
             self.offered, self.display = offered, bool(offered)
             width = max((len(each.label) for each in offered), default=0)
             self.set_options(
@@ -27,12 +26,6 @@ class Suggestions(OptionList, can_focus=False):
 
 
 class Composer(TextArea):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "submit", priority=True),
-        Binding("ctrl+j,shift+enter,alt+enter", "new_line"),
-        Binding("tab", "complete"),
-    ]
-
     class Submitted(Message):
         def __init__(self, text: str) -> None:
             super().__init__()
@@ -57,12 +50,25 @@ class Composer(TextArea):
         self.put(self._suggestions.offered[number].line)
 
     def on_text_area_changed(self) -> None:
-        self._suggestions.offer([] if self._is_recalling() else completions(self.text, self._commands))
+        self._suggestions.offer(*() if self._is_recalling() else completions(self.text, self._commands))
+
+    async def _on_key(self, event: events.Key) -> None:
+        """These are no bindings, which would overtake the letters that were typed just before them."""
+        match event.key:
+            case "enter":
+                self._submit()
+            case "tab":
+                self._complete()
+            case "ctrl+j" | "shift+enter" | "alt+enter":
+                self.insert("\n")
+            case _:
+                return
+        event.prevent_default().stop()
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.text = plain(event.text.replace("\r\n", "\n").replace("\r", "\n"))
 
-    def action_submit(self) -> None:
+    def _submit(self) -> None:
         """Sends what is typed. A suggestion counts only once the arrows have chosen it."""
         if self._suggestions.offered and (chosen := self._suggestions.highlighted) is not None:
             self.take(chosen)
@@ -75,10 +81,8 @@ class Composer(TextArea):
         self.put("")
         self.post_message(self.Submitted(text))
 
-    def action_new_line(self) -> None:
-        self.insert("\n")
-
-    def action_complete(self) -> None:
+    def _complete(self) -> None:
+        self.on_text_area_changed()
         if self._suggestions.offered:
             self.take(self._suggestions.highlighted or 0)
 

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
@@ -17,6 +18,7 @@ from textual.widgets.option_list import Option
 
 from ponder.tui.choices import Choices, Row
 from ponder.tui.glyphs import Glyphs
+from ponder.tui.menu import Menu
 from ponder.tui.words import receipt_rows
 
 _WIDEST_LABEL = 40
@@ -29,13 +31,17 @@ class _Dialog(ModalScreen[str]):
         super().__init__()
         self._glyphs = glyphs
 
+    def dismiss(self, result: str | None = None) -> AwaitComplete:
+        """A second key or click may already be on its way, and must not close the chat below."""
+        return super().dismiss(result) if self.app.screen is self else AwaitComplete()
+
     def _frame(self, title: str, keys: str) -> Vertical:
         frame = Vertical(classes="dialog")
         frame.border_title, frame.border_subtitle = title, self._glyphs.spelled(keys)
         return frame
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self:
+        if event.screen_offset not in self.query_one(".dialog").region:
             self.dismiss()
 
 
@@ -51,7 +57,7 @@ class Picker(_Dialog):
 
     def __init__(self, choices: Choices, glyphs: Glyphs) -> None:
         super().__init__(glyphs)
-        self._choices, self._list = choices, OptionList(compact=True)
+        self._choices, self._list = choices, Menu(compact=True)
         self._list.can_focus = choices.search is None
 
     def compose(self) -> ComposeResult:
@@ -66,7 +72,7 @@ class Picker(_Dialog):
         self._offer(self._choices.rows)
 
     def on_resize(self) -> None:
-        self._list.styles.max_height = max(min(self.size.height - 9, 24), 3)
+        self._list.styles.max_height = max(min(self.size.height - 10, 24), 3)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         words, choices = event.value.casefold().split(), self._choices

@@ -111,8 +111,8 @@ class _Printer:
         if new := ready[len(self._printed) :]:
             _say(new.removesuffix("\n"))
             self._printed = ready
-        for line in reply.meta[self._remarks :]:
-            _say(f"Note: {self._glyphs.spelled(line.text)}")
+        for remark in reply.meta[self._remarks :]:
+            _say(f"Note: {self._glyphs.spelled(remark.text)}")
         self._remarks = len(reply.meta)
         if ended:
             self._close(reply)

@@ -107,7 +107,7 @@ class ChatScreen(Screen[None]):
 
     def action_back_out(self) -> None:
         if self._suggestions.offered:
-            self._suggestions.offer([])
+            self._suggestions.offer()
         elif self._chat.conversation.running:
             self.run_worker(self._stop())
         self._tell("")
