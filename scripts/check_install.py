@@ -53,12 +53,17 @@ def check_call(url):
 
 
 def check_page(url):
-    page = fetch(f"{url}/", timeout=60).read().decode()
-    files = re.findall(r'(?:src|href)="([^":]+\.(?:js|css))"', page)
-    assert files, page
+    """Follows what the page links and what its modules import."""
+    files = [f"{url}/"]
     for file in files:
-        assert fetch(urljoin(f"{url}/", file), timeout=60).read(), file
-    print(f"The page, with {', '.join(files)}")
+        text = fetch(file, timeout=60).read().decode()
+        named = re.findall(r'(?:src=|href=|from )"([^":]+\.(?:js|css|svg))"', text)
+        files += {urljoin(file, name) for name in named} - set(files)
+    assert f"{url}/static/chat/view.js" in files, files
+    texts = json.dumps({"texts": ["```python\npass\n```\n$x^2$"]}).encode()
+    (drawn,) = json.load(fetch(Request(f"{url}/api/markdown", texts), timeout=60))["rendered"]
+    assert '<span class="k">' in drawn["open"] and "<msup>" in drawn["open"], drawn
+    print(f"The page: {len(files)} files, and its Markdown")
 
 
 def check(ponder, folder, upstream_url):
