@@ -100,6 +100,14 @@ def test_whether_off_is_off(ponder, fake, reply, is_off):
     assert (seen["verdict"], seen["low"], seen["off_is_off"]) == ("reaches", "off", is_off)
 
 
+def test_a_switch_is_compared_off_against_on(ponder, fake):
+    ponder.configure(model={"wire": "enable_thinking"})
+    fake.always(obedient)
+    seen = ponder.json(*PROBE)
+    assert (seen["verdict"], seen["accepted_levels"], seen["accepts_nonsense"]) == ("reaches", ["off", "medium"], None)
+    assert "medium used 600 thinking tokens on average, and off none" in ponder("explain", "-m", "box/m").stdout
+
+
 @pytest.mark.parametrize("binds", [True, False])
 def test_whether_the_server_s_budget_binds(ponder, fake, binds):
     ponder.configure(fake.provider("chat", "box", type="vllm"))

@@ -1,5 +1,6 @@
 """What a probe saw."""
 
+from statistics import fmean
 from typing import Literal
 
 from msgspec import Struct
@@ -23,7 +24,7 @@ class Observations(Struct, kw_only=True):
 
     model: str
     verdict: Verdict = "inconclusive"
-    ratio: float | None = None  # the geometric mean of high / low
+    ratio: float | None = None  # the geometric mean of (high + 1) / (low + 1)
     interval: tuple[float, float] | None = None  # 95%
     p: float | None = None
     low: Level | None = None
@@ -53,4 +54,7 @@ class Observations(Struct, kw_only=True):
             return "no ratio could be measured"
         ratio, least, most = (f"{n:,.0f}" if n >= 100 else f"{n:.3g}" for n in (self.ratio, *self.interval))
         unit = self.measure.replace("_", " ")
+        if not any(pair.low for pair in self.pairs):
+            used = f"{self.high} used {fmean(pair.high for pair in self.pairs):,.0f} {unit} on average"
+            return f"{used}, and {self.low} none (ratio {ratio}, 95% interval {least} to {most})"
         return f"{self.high} used {ratio}× the {unit} of {self.low} (95% interval {least} to {most})"

@@ -136,6 +136,8 @@ class Probe:
 
         seen.pairs = [Pair(tokens(a), tokens(b), "truncated" in (a.outcome, b.outcome)) for a, b in whole]
         seen.verdict, seen.ratio, seen.interval, seen.p = msgspec.structs.astuple(judge(seen.pairs, error))
+        if whole:
+            seen.accepted_levels = [level for level in LEVELS if level in (*seen.accepted_levels, low, high)]
         seen.truncated = sum(sample.outcome == "truncated" for sample in replies)
         if low == "off" and whole and any(sample.thought for sample in replies):
             seen.off_is_off = not any(lower.thought for lower, _ in whole)
