@@ -1,7 +1,6 @@
 """The headers that authenticate a request. This is the only place that reads a provider's key."""
 
 import re
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -16,7 +15,6 @@ _PADDING = " \t\r\n\ufeff\u00a0\u200b"
 _SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
 _MOST_SECRETS = 256
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
 
 
 class Credentials:
@@ -33,9 +31,6 @@ class Credentials:
         for name, value in provider.headers.items():
             if _SECRET_HEADER.search(name):
                 self._remember(value.rpartition(" ")[2])  # without a scheme such as Bearer
-        for name, value in provider.headers.items():
-            if _SECRET_HEADER.search(name):
-                self._remember(value.rpartition(" ")[2])
         if key := self._key(provider):
             self._use(provider, key)
             return key_header(provider.auth, key)
