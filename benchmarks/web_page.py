@@ -114,9 +114,8 @@ async def measure(chat):
     for prompt, (field, text) in STREAMS.items():
         await chat.send(prompt)
         await chat.button("Stop").wait_for()
-        await page.evaluate("window.stopButton = document.querySelector('[aria-label=Stop]')")
         async with measured(page, f"Typing during: {prompt}"):
-            while not await page.evaluate("stopButton.hidden"):
+            while not await page.evaluate("!!document.querySelector('.reply:last-child .again')"):
                 await page.keyboard.type("word ", delay=50)
         shown = page.locator(".reply").last.locator(".prose" if field == "content" else ".thought")
         assert (await shown.text_content()).count("remainder") >= text.count("remainder")

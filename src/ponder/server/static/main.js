@@ -78,5 +78,8 @@ try {
   start(await whoAmI());
   checkServer();
 } catch (error) {
-  fill(app, failure(error, () => location.reload()));
+  fill(
+    app,
+    failure(error, () => location.reload()),
+  );
 }

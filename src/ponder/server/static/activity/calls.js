@@ -27,7 +27,9 @@ export class Calls {
 
   async refresh() {
     const limit = this.#limit;
-    const { receipts } = await api.get(`receipts?${new URLSearchParams({ limit, ...(this.#session && { session: this.#session }) })}`);
+    const { receipts } = await api.get(
+      `receipts?${new URLSearchParams({ limit, ...(this.#session && { session: this.#session }) })}`,
+    );
     if (limit !== this.#limit) return;
     this.#list.hidden = !receipts.length;
     this.#none.hidden = receipts.length > 0;
@@ -51,7 +53,11 @@ function call({ receipt, name }) {
     "button.call",
     { "aria-haspopup": "dialog", "data-key": id, onclick: () => openReceipt(receipt) },
     h("span.what", h("span.cut", model), h("small.cut", remarks)),
-    h("span.got", badge(receipt.badge, receipt.status, receipt.applied), flag && h("small.flag", { "data-tone": outcome === "error" ? "bad" : "warn" }, flag)),
+    h(
+      "span.got",
+      badge(receipt.badge, receipt.status, receipt.applied),
+      flag && h("small.flag", { "data-tone": outcome === "error" ? "bad" : "warn" }, flag),
+    ),
     h("span.spent", h("span", receipt.tokens), h("small", spent)),
   );
 }

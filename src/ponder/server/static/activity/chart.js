@@ -7,7 +7,11 @@ import { browser } from "../base/remembered.js";
 import { LEVELS, meter } from "../parts/level.js";
 import { segments } from "../parts/segments.js";
 
-const SPANS = [[24, "24 hours"], [168, "7 days"], [720, "30 days"]];
+const SPANS = [
+  [24, "24 hours"],
+  [168, "7 days"],
+  [720, "30 days"],
+];
 const ORDER = [...LEVELS, "on", "native"];
 const FIRST_MODELS = 4;
 
@@ -28,7 +32,11 @@ export class Chart {
   #body = h("div.stack");
   element = h(
     "section.stack",
-    h("div.between.wraps", h("h2.title", "What thinking costs"), segments("Period", SPANS, this.#hours, (hours) => this.#span(hours))),
+    h(
+      "div.between.wraps",
+      h("h2.title", "What thinking costs"),
+      segments("Period", SPANS, this.#hours, (hours) => this.#span(hours)),
+    ),
     this.#body,
   );
 
@@ -48,7 +56,9 @@ export class Chart {
 
   #draw() {
     const totals = this.#totals;
-    const models = [...Map.groupBy(totals, (row) => row.model).values()].sort((one, other) => sum(other, "calls") - sum(one, "calls"));
+    const models = [...Map.groupBy(totals, (row) => row.model).values()].sort(
+      (one, other) => sum(other, "calls") - sum(one, "calls"),
+    );
     const shown = this.#everyModel ? models : models.slice(0, FIRST_MODELS);
     const showAll = () => {
       this.#everyModel = true;
@@ -58,20 +68,30 @@ export class Chart {
       this.#body,
       tiles(totals),
       totals.length > 0 && h("div.card", table(shown)),
-      shown.length < models.length && h("button.button", { onclick: showAll, "data-key": "models" }, `Show all ${models.length} models`),
+      shown.length < models.length &&
+        h("button.button", { onclick: showAll, "data-key": "models" }, `Show all ${models.length} models`),
     );
   }
 }
 
 function tiles(totals) {
   const [calls, errors, priced] = ["calls", "errors", "priced_calls"].map((field) => sum(totals, field));
-  const tile = (name, value, remark) => h("div.card", h("dt", name), h("dd", h("strong", value), remark && h("small", remark)));
+  const tile = (name, value, remark) =>
+    h("div.card", h("dt", name), h("dd", h("strong", value), remark && h("small", remark)));
   return h(
     "dl.tiles",
     tile("Calls", whole(calls), errors > 0 && `${whole(errors)} failed`),
-    tile("Thinking tokens", compact(sum(totals, "thinking_tokens")), calls > 0 && `of ${compact(sum(totals, "output_tokens"))} output`),
+    tile(
+      "Thinking tokens",
+      compact(sum(totals, "thinking_tokens")),
+      calls > 0 && `of ${compact(sum(totals, "output_tokens"))} output`,
+    ),
     tile("Time", calls ? duration(sum(totals, "seconds")) : "–"),
-    tile("Cost", priced ? dollars(sum(totals, "cost")) : "–", priced < calls && `${counted(calls - priced, "call")} unpriced`),
+    tile(
+      "Cost",
+      priced ? dollars(sum(totals, "cost")) : "–",
+      priced < calls && `${counted(calls - priced, "call")} unpriced`,
+    ),
   );
 }
 
@@ -89,13 +109,34 @@ function table(models) {
       measures.map((measure) => bar(row, measure)),
     );
   const group = (levels) =>
-    h("tbody", h("tr", h("th.model", { scope: "rowgroup", colspan: measures.length + 1 }, levels[0].model)), levels.toSorted(byLevel).map(line));
-  const head = h("tr", h("th", { scope: "col" }, "For one call"), measures.map(({ name }) => h("th", { scope: "col" }, name)));
-  return h("table.chart", h("caption.unseen", "Averages for one call, by model and level"), h("thead", head), models.map(group));
+    h(
+      "tbody",
+      h("tr", h("th.model", { scope: "rowgroup", colspan: measures.length + 1 }, levels[0].model)),
+      levels.toSorted(byLevel).map(line),
+    );
+  const head = h(
+    "tr",
+    h("th", { scope: "col" }, "For one call"),
+    measures.map(({ name }) => h("th", { scope: "col" }, name)),
+  );
+  return h(
+    "table.chart",
+    h("caption.unseen", "Averages for one call, by model and level"),
+    h("thead", head),
+    models.map(group),
+  );
 }
 
 function bar(row, measure) {
   const value = average(row, measure);
   if (value === null) return h("td", h("small", measure.total === "cost" ? "no price" : "no count"));
-  return h("td", h("span.bar", { "data-measure": measure.total, "--share": value / (measure.most || 1) }, h("i"), measure.format(value)));
+  return h(
+    "td",
+    h(
+      "span.bar",
+      { "data-measure": measure.total, "--share": value / (measure.most || 1) },
+      h("i"),
+      measure.format(value),
+    ),
+  );
 }

@@ -26,11 +26,15 @@ export async function activityView({ main, id, signal, sidebar }) {
   function drawList() {
     const group = ([kind, heading]) => {
       const found = conversations.filter((each) => each.kind === kind);
-      return found.length ? [{ heading }, ...found.map((each) => ({ ...each, name: nameOf(each.session), open: each.session === id }))] : [];
+      return found.length
+        ? [{ heading }, ...found.map((each) => ({ ...each, name: nameOf(each.session), open: each.session === id }))]
+        : [];
     };
     const draw = (each) => {
       if (each.heading) return h("h2", each.heading);
-      return each.session ? conversationEntry(each, id) : entry("activity", "", id, h("strong", "All calls"), h("small", "With totals by model and level"));
+      return each.session
+        ? conversationEntry(each, id)
+        : entry("activity", "", id, h("strong", "All calls"), h("small", "With totals by model and level"));
     };
     reconcile(list, [{ open: !id }, ...Object.entries(KINDS).flatMap(group)], JSON.stringify, draw);
   }
@@ -41,7 +45,10 @@ export async function activityView({ main, id, signal, sidebar }) {
   }
 
   // Under heavy traffic, any number of receipts make one refresh. The banner tells of a failure.
-  const refresh = paced(() => Promise.allSettled([loadList(), pane.refresh()]), (took) => Math.max(700, 4 * took));
+  const refresh = paced(
+    () => Promise.allSettled([loadList(), pane.refresh()]),
+    (took) => Math.max(700, 4 * took),
+  );
 
   function move(to) {
     id = to;
@@ -67,7 +74,11 @@ function conversationEntry({ session, name, model, badge: words, calls, updated,
     current,
     h("span.between", h("strong.cut", { title: name }, name), h("small", when(updated))),
     h("small.cut", `${shortModel(model)} · ${counted(calls, "call")}`),
-    h("span.between", badge(words, words.endsWith("(dormant)") ? "dormant" : null), kind === "gateway" && effort && h("small.cut", `steered to ${effort}`)),
+    h(
+      "span.between",
+      badge(words, words.endsWith("(dormant)") ? "dormant" : null),
+      kind === "gateway" && effort && h("small.cut", `steered to ${effort}`),
+    ),
   );
 }
 
@@ -91,8 +102,16 @@ function conversationPane(id, nameOf, onChange) {
       layer.show(routing);
     },
     content: () => [
-      h("div.between", h("h2.title", nameOf(id)), routing.kind === "chat" && h("a.button", { href: link("chat", id) }, "Open the chat")),
-      section("Steer it", "Holds from its next call on, over the level in the client's request.", h("div.card", layer.element)),
+      h(
+        "div.between",
+        h("h2.title", nameOf(id)),
+        routing.kind === "chat" && h("a.button", { href: link("chat", id) }, "Open the chat"),
+      ),
+      section(
+        "Steer it",
+        "Holds from its next call on, over the level in the client's request.",
+        h("div.card", layer.element),
+      ),
       section("Calls", null, calls.element),
     ],
   };
@@ -100,6 +119,13 @@ function conversationPane(id, nameOf, onChange) {
 
 function firstSteps() {
   const base = new URL("v1", document.baseURI).href;
-  const how = h("p", "Start an agent with ", h("code", "ponder run claude"), ", or give any client the base URL ", h("code", base), ".");
+  const how = h(
+    "p",
+    "Start an agent with ",
+    h("code", "ponder run claude"),
+    ", or give any client the base URL ",
+    h("code", base),
+    ".",
+  );
   return emptyState("No calls yet", how);
 }

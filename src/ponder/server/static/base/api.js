@@ -27,7 +27,10 @@ export function path(parts, ...names) {
 }
 
 export async function request(method, address, { body, signal } = {}) {
-  const headers = { ...(key && { authorization: `Bearer ${key}` }), ...(body && { "content-type": "application/json" }) };
+  const headers = {
+    ...(key && { authorization: `Bearer ${key}` }),
+    ...(body && { "content-type": "application/json" }),
+  };
   const options = { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body, wellFormed) };
   const reply = await fetch(`api/${address}`, options).catch((error) => {
     throw signal?.aborted ? error : unreachable();

@@ -49,7 +49,10 @@ export function keyed(key, within = document) {
 /** A list of terms and values, without those that have no value. */
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value || value === 0);
-  return h("dl.facts", known.map(([term, value]) => h("div", h("dt", term), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+  );
 }
 
 /** Tells a screen reader. */

@@ -8,12 +8,21 @@ import { icon, iconButton } from "../base/icons.js";
 const MOST_FILES = 10;
 const MOST_BYTES = 20_000_000;
 
-export const fileCard = (name, size) => [icon("file"), h("span.file-words", h("span.cut", name), h("small", bytes(size)))];
+export const fileCard = (name, size) => [
+  icon("file"),
+  h("span.file-words", h("span.cut", name), h("small", bytes(size))),
+];
 
 /** Puts a picture in the place of a card's icon, if the browser can draw it. */
 export function thumbnail(card, blob) {
   const image = h("img", { alt: "", src: URL.createObjectURL(blob) });
-  image.decode().then(() => card.querySelector(".icon-file").replaceWith(image), () => {}).finally(() => URL.revokeObjectURL(image.src));
+  image
+    .decode()
+    .then(
+      () => card.querySelector(".icon-file").replaceWith(image),
+      () => {},
+    )
+    .finally(() => URL.revokeObjectURL(image.src));
 }
 
 export class Attachments {
@@ -67,7 +76,10 @@ export class Attachments {
 
   #hold(entries) {
     this.#held = entries;
-    fill(this.element, entries.map((each) => each.card));
+    fill(
+      this.element,
+      entries.map((each) => each.card),
+    );
     this.#onChange();
   }
 }

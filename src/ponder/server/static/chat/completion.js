@@ -6,7 +6,13 @@ import { fill, h } from "../base/dom.js";
 const TYPED = /^\/([\w-]*)(?: +([^\n]{0,200}))?$/;
 
 export class Completion {
-  element = h("div.completion", { id: "completion", role: "listbox", "aria-label": "Commands", hidden: true, tabindex: 0 });
+  element = h("div.completion", {
+    id: "completion",
+    role: "listbox",
+    "aria-label": "Commands",
+    hidden: true,
+    tabindex: 0,
+  });
   #input;
   #write;
   #commands = [];
@@ -21,7 +27,10 @@ export class Completion {
     input.addEventListener("blur", () => this.close());
     this.element.addEventListener("mousedown", (event) => event.preventDefault());
     // A command can still be typed in full.
-    api.get("commands").then(({ commands }) => (this.#commands = commands), () => {});
+    api.get("commands").then(
+      ({ commands }) => (this.#commands = commands),
+      () => {},
+    );
   }
 
   offer() {

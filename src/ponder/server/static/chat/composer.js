@@ -14,7 +14,8 @@ import { Completion } from "./completion.js";
 const MEASURED_CHARS = 3000;
 
 const onTouch = () => matchMedia("(pointer: coarse)").matches;
-const newTurnId = () => `turn_${crypto.getRandomValues(new BigUint64Array(2)).reduce((id, part) => id + part.toString(16), "")}`;
+const newTurnId = () =>
+  `turn_${crypto.getRandomValues(new BigUint64Array(2)).reduce((id, part) => id + part.toString(16), "")}`;
 
 export class Composer {
   #session;
@@ -39,8 +40,19 @@ export class Composer {
   #send = iconButton("send", "Send", () => this.#submit(), { class: "icon-button go" });
   #stop = iconButton("stop", "Stop", () => this.#halt(), { class: "icon-button go", hidden: true });
   #notice = h("div.notice", { hidden: true });
-  #tools = h("div.tools", iconButton("attach", "Attach files", () => this.#chooser.click()), this.#chooser, this.#device, this.#send, this.#stop);
-  element = h("div.composer", this.#notice, h("div.box", this.#completion.element, this.#files.element, this.#sizer, this.#tools));
+  #tools = h(
+    "div.tools",
+    iconButton("attach", "Attach files", () => this.#chooser.click()),
+    this.#chooser,
+    this.#device,
+    this.#send,
+    this.#stop,
+  );
+  element = h(
+    "div.composer",
+    this.#notice,
+    h("div.box", this.#completion.element, this.#files.element, this.#sizer, this.#tools),
+  );
 
   /** `after` says what follows a `turn`, and each action that a command can ask for. */
   constructor(session, me, signal, after) {
@@ -80,9 +92,10 @@ export class Composer {
     const text = this.#input.value;
     if (!text.trim() && !this.#files.count) return;
     if (isAway()) return toast("Not sent. Send it again when the server is back.");
-    // The same id makes it safe to send again what may have arrived.
-    const turn = this.#unconfirmed?.text === text ? this.#unconfirmed.turn : newTurnId();
     const files = this.#files.take();
+    const content = JSON.stringify([text, files.map(({ file }) => [file.name, file.size])]);
+    // The same id makes it safe to send again what may have arrived.
+    const turn = this.#unconfirmed?.content === content ? this.#unconfirmed.turn : newTurnId();
     this.#tell(null);
     this.#write("");
     browser.set(this.#slot, text);
@@ -91,7 +104,7 @@ export class Composer {
     try {
       result = await this.#session.say({ text, turn, attachments: await Promise.all(files.map(upload)) });
     } catch (error) {
-      this.#unconfirmed = { text, turn };
+      this.#unconfirmed = { content, turn };
       this.#files.putBack(files);
       this.#write([text, this.#input.value].filter(Boolean).join("\n"));
       this.#completion.close();
@@ -117,7 +130,13 @@ export class Composer {
   }
 
   #escaped(event) {
-    if (event.key !== "Escape" || event.isComposing || event.defaultPrevented || event.target.closest("dialog, .sidebar")) return;
+    if (
+      event.key !== "Escape" ||
+      event.isComposing ||
+      event.defaultPrevented ||
+      event.target.closest("dialog, .sidebar")
+    )
+      return;
     if (!this.#notice.hidden) return this.#tell(null);
     if (this.#running) return this.#halt();
   }
@@ -162,7 +181,15 @@ export class Composer {
     };
     this.#notice.dataset.tone = tone;
     // The server sets columns apart with spaces.
-    const lines = text.split("\n").map((line) => h("p", line.trim().split(/ {2,}/).map((cell) => h("span", cell))));
+    const lines = text.split("\n").map((line) =>
+      h(
+        "p",
+        line
+          .trim()
+          .split(/ {2,}/)
+          .map((cell) => h("span", cell)),
+      ),
+    );
     fill(this.#notice, h("div", { tabindex: 0 }, lines), iconButton("close", "Dismiss", dismiss));
     announce(text);
   }
@@ -178,7 +205,12 @@ export class Composer {
   #drawDevice() {
     const effort = this.#session.deviceEffort;
     this.#device.classList.toggle("set", Boolean(effort));
-    fill(this.#device, effort && meter(effort), h("span.cut", `Effort: ${effort ? `${effort} (this device)` : "Default"}`), icon("chevron"));
+    fill(
+      this.#device,
+      effort && meter(effort),
+      h("span.cut", `Effort: ${effort ? `${effort} (this device)` : "Default"}`),
+      icon("chevron"),
+    );
   }
 
   async #pickDeviceEffort() {

@@ -26,7 +26,13 @@ export class Header {
   #model = chip("model", () => this.pickModel());
   #effort = chip("effort", () => this.pickEffort());
   #more = iconButton("more", "Chat menu", () => this.#openMenu(), { "aria-haspopup": "menu" });
-  element = h("header.head", drawerButton(), this.#title, h("div.chips", this.#agent, this.#model, this.#effort), this.#more);
+  element = h(
+    "header.head",
+    drawerButton(),
+    this.#title,
+    h("div.chips", this.#agent, this.#model, this.#effort),
+    this.#more,
+  );
 
   constructor(session, me) {
     this.#session = session;
@@ -67,8 +73,18 @@ export class Header {
     const model = view.state.model ?? "Choose a model";
     setTitle(title);
     this.#title.textContent = title;
-    label(this.#agent, `Agent: ${view.agent ?? "none"}`, icon("agent"), h(view.agent ? "span.cut" : "span.muted.wide-only", view.agent ?? "No agent"));
-    label(this.#model, `Model: ${model}`, h("span.cut", h("span.wide-only", model.slice(0, model.indexOf("/") + 1)), shortModel(model)), icon("chevron"));
+    label(
+      this.#agent,
+      `Agent: ${view.agent ?? "none"}`,
+      icon("agent"),
+      h(view.agent ? "span.cut" : "span.muted.wide-only", view.agent ?? "No agent"),
+    );
+    label(
+      this.#model,
+      `Model: ${model}`,
+      h("span.cut", h("span.wide-only", model.slice(0, model.indexOf("/") + 1)), shortModel(model)),
+      icon("chevron"),
+    );
     const remark = outranked ? `. This device sends ${deviceEffort} instead` : "";
     label(this.#effort, `Effort: ${header.badge}${remark}`, levelWords(header.text), icon("chevron"));
     this.#effort.dataset.state = outranked ? "outranked" : header.state;
@@ -83,7 +99,14 @@ export class Header {
     openMenu(this.#agent, "Agent", {
       head: h("h2", "Agent"),
       items: [option("", "No agent"), agents.map(({ name, routing }) => option(name, name, summary(routing)))],
-      foot: !agents.length && h("small", "An agent is a named model, system prompt and effort, under ", h("code", "agents"), " in the config file."),
+      foot:
+        !agents.length &&
+        h(
+          "small",
+          "An agent is a named model, system prompt and effort, under ",
+          h("code", "agents"),
+          " in the config file.",
+        ),
     });
   }
 
@@ -93,7 +116,12 @@ export class Header {
     const save = (format, suffix) => () =>
       download(`${session.address}/export?format=${format}`, `${session.view.title ?? session.id}.${suffix}`);
     const items = [
-      item({ label: "Show thinking in replies", role: "menuitemcheckbox", checked, act: () => session.change({ show_thinking: !checked }) }),
+      item({
+        label: "Show thinking in replies",
+        role: "menuitemcheckbox",
+        checked,
+        act: () => session.change({ show_thinking: !checked }),
+      }),
       separator(),
       item({ label: "Rename", act: () => this.#rename() }),
       item({ label: "Show its calls", act: () => go("activity", session.id) }),
@@ -108,7 +136,12 @@ export class Header {
   #rename() {
     const title = h("input.input", { value: this.#session.view.title, required: true, maxlength: 200 });
     const content = h("label.field", h("span", "Title"), title);
-    openForm({ title: "Rename this chat", content, verb: "Rename", act: () => this.#session.change({ title: title.value }) });
+    openForm({
+      title: "Rename this chat",
+      content,
+      verb: "Rename",
+      act: () => this.#session.change({ title: title.value }),
+    });
     title.select();
   }
 

@@ -9,9 +9,17 @@ const LONG = 600;
 export function question({ turn, position, text, attachments }, session, signal) {
   function file({ name, size, media_type: type }, index) {
     const address = `${session.address}/messages/${position}/attachments/${index}`;
-    const card = h("button.file", { title: `Download ${name}`, onclick: () => download(address, name) }, fileCard(name, size));
+    const card = h(
+      "button.file",
+      { title: `Download ${name}`, onclick: () => download(address, name) },
+      fileCard(name, size),
+    );
     // Without its picture, the card still names the file.
-    if (type.startsWith("image/")) fetchBlob(address).then((blob) => signal.aborted || thumbnail(card, blob), () => {});
+    if (type.startsWith("image/"))
+      fetchBlob(address).then(
+        (blob) => signal.aborted || thumbnail(card, blob),
+        () => {},
+      );
     return card;
   }
 

@@ -21,7 +21,16 @@ export class Reply {
   #dots = h("div.dots", { "aria-hidden": true }, h("i"), h("i"), h("i"));
   #ending = h("div.ending");
   #footer = h("footer");
-  element = h("article.reply", { "aria-label": "Reply" }, this.#meta, this.#thinking.element, this.#prose.element, this.#dots, this.#ending, this.#footer);
+  element = h(
+    "article.reply",
+    { "aria-label": "Reply" },
+    this.#meta,
+    this.#thinking.element,
+    this.#prose.element,
+    this.#dots,
+    this.#ending,
+    this.#footer,
+  );
 
   constructor(message, session) {
     this.turn = message.turn;
@@ -84,12 +93,22 @@ export class Reply {
     const again = { class: "icon-button again" };
     fill(
       this.#footer,
-      receipt && h("button.proof", open, level, h("span.tokens", tokens), h("span.cut.wide-only", details.filter(Boolean).join(" · "))),
+      receipt &&
+        h(
+          "button.proof",
+          open,
+          level,
+          h("span.tokens", tokens),
+          h("span.cut.wide-only", details.filter(Boolean).join(" · ")),
+        ),
       h(
         "div.actions",
         text && iconButton("copy", "Copy the reply", () => copyAndSay(text)),
         iconButton("retry", "Retry", () => this.#session.retry(), again),
-        iconButton("levels", "Retry at another level", (event) => this.#pickRetry(event.currentTarget), { ...again, "aria-haspopup": "menu" }),
+        iconButton("levels", "Retry at another level", (event) => this.#pickRetry(event.currentTarget), {
+          ...again,
+          "aria-haspopup": "menu",
+        }),
       ),
     );
   }
@@ -99,7 +118,11 @@ export class Reply {
     const picker = await session.picker();
     const options = picker.options.filter(({ value }) => value !== "inherit");
     const selected = this.#message.receipt?.requested ?? null;
-    pickEffort(anchor, { ...picker, options }, { title: "Retry at another level", selected, act: (effort) => session.retry(effort) });
+    pickEffort(
+      anchor,
+      { ...picker, options },
+      { title: "Retry at another level", selected, act: (effort) => session.retry(effort) },
+    );
   }
 
   #speak() {

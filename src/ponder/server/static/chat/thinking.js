@@ -15,7 +15,12 @@ export class Thinking {
   #text = h("div.thought", { dir: "auto" });
   #mark = h("p.mark", { hidden: true }, "(truncated by the server)");
   #summary = h("summary", { onclick: () => (this.#chosen = true) }, icon("chevron"), this.#label, this.#remark);
-  element = h("details.thinking", { hidden: true }, this.#summary, h("div.thinking-body", { tabindex: 0 }, h("div", this.#text, this.#mark)));
+  element = h(
+    "details.thinking",
+    { hidden: true },
+    this.#summary,
+    h("div.thinking-body", { tabindex: 0 }, h("div", this.#text, this.#mark)),
+  );
 
   /** `thinking` is the server's view of it, or null. */
   show(thinking, live) {

@@ -18,7 +18,10 @@ export class Transcript {
   #end = -1;
   #pinned = true;
   #top = 0;
-  #fetchEarlier = paced(() => this.#prepend(), () => 100);
+  #fetchEarlier = paced(
+    () => this.#prepend(),
+    () => 100,
+  );
   #earlier = h("button.button.earlier", { hidden: true, onclick: this.#fetchEarlier }, "Show earlier messages");
   #list = h("div.messages");
   #scroller = h("section.scroller", { tabindex: 0, "aria-label": "Messages", onscroll: () => this.#scrolled() });
@@ -80,7 +83,8 @@ export class Transcript {
   }
 
   #make(message) {
-    const made = message.role === "user" ? question(message, this.#session, this.#signal) : new Reply(message, this.#session);
+    const made =
+      message.role === "user" ? question(message, this.#session, this.#signal) : new Reply(message, this.#session);
     this.#shown.set(message.position, made);
     this.#end = Math.max(this.#end, message.position);
     return made;

@@ -16,7 +16,11 @@ export async function chatView({ main, id, me, signal, sidebar }) {
   function gone() {
     if (signal.aborted) return;
     sidebar.sessions.refresh();
-    fill(main, pageHead("Chat"), emptyState("This chat is gone", "It was deleted, or it is another user's.", newChatButton(me)));
+    fill(
+      main,
+      pageHead("Chat"),
+      emptyState("This chat is gone", "It was deleted, or it is another user's.", newChatButton(me)),
+    );
   }
 
   const opened = await session.read().catch((error) => (error.status === 404 ? null : Promise.reject(error)));

@@ -14,7 +14,9 @@ export function welcome(session) {
   function draw() {
     const { error, routing } = session.view.state;
     if (error) return fill(element, h("h2", "Choose a model to start"), h("p.muted", error));
-    const offered = routing.picker.options.filter(({ value, enabled }) => enabled && ["auto", ...LEVELS].includes(value));
+    const offered = routing.picker.options.filter(
+      ({ value, enabled }) => enabled && ["auto", ...LEVELS].includes(value),
+    );
     fill(
       element,
       h("img", { src: "static/icon.svg", alt: "", width: 44, height: 44 }),

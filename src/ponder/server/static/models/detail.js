@@ -18,7 +18,11 @@ const SOURCES = {
   probe: "What ponder probe saw",
   config: "The config file",
 };
-const VERDICTS = { reaches: "The level reaches the model", no_effect: "The level has no effect", inconclusive: "Inconclusive" };
+const VERDICTS = {
+  reaches: "The level reaches the model",
+  no_effect: "The level has no effect",
+  inconclusive: "Inconclusive",
+};
 
 export async function modelDetail(id, me, onChange) {
   const model = await api.get(`models/detail?${new URLSearchParams({ model: id })}`);
@@ -38,30 +42,53 @@ export async function modelDetail(id, me, onChange) {
       ]),
     ),
     section("What each level becomes", "Before any ceiling.", h("div.card", outcomes(model.levels))),
-    section("Where this came from", model.sources.length > 1 && "The first outranks the others.", h("div.card.rows", sources(model))),
+    section(
+      "Where this came from",
+      model.sources.length > 1 && "The first outranks the others.",
+      h("div.card.rows", sources(model)),
+    ),
     model.lessons.length > 0 &&
-      section("Learned from refusals", "ponder repairs these before it sends.", h("div.card.rows", model.lessons.map((each) => lesson(each, me, onChange)))),
+      section(
+        "Learned from refusals",
+        "ponder repairs these before it sends.",
+        h(
+          "div.card.rows",
+          model.lessons.map((each) => lesson(each, me, onChange)),
+        ),
+      ),
     section("Measured", null, h("div.card.rows", measured(model))),
   ];
 }
 
 function outcomes(levels) {
   const row = ({ effort, accepted: taken, applied, status, sent, notes }) => {
-    const gets = status === "dormant" ? "dormant" : `${applied ?? "nothing"}${status === "unverified" ? " (unverified)" : ""}`;
+    const gets =
+      status === "dormant" ? "dormant" : `${applied ?? "nothing"}${status === "unverified" ? " (unverified)" : ""}`;
     return h(
       taken ? "tr" : "tr.refused",
       h("th", { scope: "row" }, h("span.named", meter(effort), effort)),
       h("td", badge(applied === effort || status === "dormant" ? gets : `→${gets}`, status)),
-      h("td", sentFields(sent), notes.map((note) => h("small", capital(note.text)))),
+      h(
+        "td",
+        sentFields(sent),
+        notes.map((note) => h("small", capital(note.text))),
+      ),
     );
   };
-  const head = h("tr", ["You ask for", "It gets", "Sent as"].map((name) => h("th", { scope: "col" }, name)));
+  const head = h(
+    "tr",
+    ["You ask for", "It gets", "Sent as"].map((name) => h("th", { scope: "col" }, name)),
+  );
   return h("table.outcomes", h("thead", head), h("tbody", levels.map(row)));
 }
 
 function sources({ sources: names, effortUnknown }) {
-  const unknown = "Its levels are unknown. A level that you set goes out unverified, and is repaired if the provider refuses it.";
-  return [names.toReversed().map((name) => h("p", SOURCES[name] ?? name)), (effortUnknown || !names.length) && h("p.muted", unknown)];
+  const unknown =
+    "Its levels are unknown. A level that you set goes out unverified, and is repaired if the provider refuses it.";
+  return [
+    names.toReversed().map((name) => h("p", SOURCES[name] ?? name)),
+    (effortUnknown || !names.length) && h("p.muted", unknown),
+  ];
 }
 
 function lesson({ id, cause, path: field, word, supported, said, expires }, me, onChange) {

@@ -12,7 +12,12 @@ const MOST_SHOWN = 150;
 
 export async function modelsView({ main, id, me, signal }) {
   const list = h("div");
-  const search = h("input.input", { type: "search", placeholder: "Search, or type provider/model", "aria-label": "Search models", oninput: draw });
+  const search = h("input.input", {
+    type: "search",
+    placeholder: "Search, or type provider/model",
+    "aria-label": "Search models",
+    oninput: draw,
+  });
   const split = new Split("models", "Models", h("div.finder", search), list);
   let models = [];
   const shown = () => id || models[0]?.id;
@@ -22,13 +27,24 @@ export async function modelsView({ main, id, me, signal }) {
     const found = matching(models, query);
     const unlisted = /^\S+\/\S+$/.test(query) && !found.some((model) => model.id === query);
     const row = (model) =>
-      entry("models", model.id, shown(), h("span.between", h("strong.cut", model.id.slice(model.provider.length + 1)), h("small", model.alias)), h("small.cut", accepted(model)));
+      entry(
+        "models",
+        model.id,
+        shown(),
+        h("span.between", h("strong.cut", model.id.slice(model.provider.length + 1)), h("small", model.alias)),
+        h("small.cut", accepted(model)),
+      );
     fill(
       list,
-      [...Map.groupBy(found.slice(0, MOST_SHOWN), (model) => model.provider)].map(([provider, own]) => [h("h2", provider), own.map(row)]),
+      [...Map.groupBy(found.slice(0, MOST_SHOWN), (model) => model.provider)].map(([provider, own]) => [
+        h("h2", provider),
+        own.map(row),
+      ]),
       unlisted && entry("models", query, shown(), h("strong.cut", query), h("small", "Not listed. Look it up")),
       found.length > MOST_SHOWN && h("p.muted", `${whole(found.length - MOST_SHOWN)} more. Type to narrow them down.`),
-      !found.length && !unlisted && h("p.muted", models.length ? "No model has that in its name." : "No provider lists a model."),
+      !found.length &&
+        !unlisted &&
+        h("p.muted", models.length ? "No model has that in its name." : "No provider lists a model."),
     );
   }
 
@@ -54,5 +70,15 @@ export async function modelsView({ main, id, me, signal }) {
 
 function noModels() {
   const key = h("code", "ANTHROPIC_API_KEY");
-  return emptyState("No models yet", h("p", "Start the server with a provider's key, such as ", key, ", run Ollama, or add ", h("code", "providers"), " to the config file."));
+  return emptyState(
+    "No models yet",
+    h(
+      "p",
+      "Start the server with a provider's key, such as ",
+      key,
+      ", run Ollama, or add ",
+      h("code", "providers"),
+      " to the config file.",
+    ),
+  );
 }

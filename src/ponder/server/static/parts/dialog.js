@@ -21,7 +21,11 @@ export function show(dialog) {
 }
 
 export function openDialog(title, ...content) {
-  const head = h("header", h("h2", title), iconButton("close", "Close", () => dialog.close()));
+  const head = h(
+    "header",
+    h("h2", title),
+    iconButton("close", "Close", () => dialog.close()),
+  );
   const dialog = h("dialog.dialog", { "aria-label": title }, h("div.sheet", head, h("div.dialog-body", content)));
   return show(dialog);
 }

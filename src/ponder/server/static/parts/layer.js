@@ -27,12 +27,20 @@ export class Layer {
     if (this.#drawn === (this.#drawn = JSON.stringify(routing))) return this;
     const isSet = routing.effort || routing.model || routing.budget;
     const field = (label, control) => h("div.field", h("span", { "aria-hidden": true }, label), control);
-    const reset = h("button.link", { onclick: () => this.#write(api.delete) }, "Reset to Default");
+    const clear = () => {
+      // The button goes with what it clears.
+      this.element.querySelector(".select").focus();
+      return this.#write(api.delete);
+    };
+    const reset = h("button.link", { onclick: clear }, "Reset to Default");
     fill(
       this.element,
       h(
         "div.layer-fields",
-        field("Effort", effortSelect(routing, `Effort for ${this.#name}`, (effort) => this.#write(api.put, { effort }))),
+        field(
+          "Effort",
+          effortSelect(routing, `Effort for ${this.#name}`, (effort) => this.#write(api.put, { effort })),
+        ),
         // A gateway's client names its own model.
         routing.kind !== "gateway" && field("Model", this.#model(routing)),
         field("Budget, in tokens", this.#budget(routing)),
@@ -58,7 +66,10 @@ export class Layer {
     const write = ({ target }) => {
       const typed = target.value.replace(/[\s,_]/g, "");
       if (/^\d*$/.test(typed)) return this.#write(api.put, { budget: typed ? Number(typed) : "inherit" });
-      toast(`"${target.value}" is not a budget. Give a whole number of tokens, such as 4096, or leave it empty.`, "bad");
+      toast(
+        `"${target.value}" is not a budget. Give a whole number of tokens, such as 4096, or leave it empty.`,
+        "bad",
+      );
     };
     return h("input.input", {
       inputmode: "numeric",
@@ -79,7 +90,11 @@ export class Layer {
 }
 
 function standing({ standing: found, scope }) {
-  if (!found.effort) return h("p", `Nothing is set: a client's request goes as it came${scope === "session" ? "" : ", and chats use Auto"}.`);
+  if (!found.effort)
+    return h(
+      "p",
+      `Nothing is set: a client's request goes as it came${scope === "session" ? "" : ", and chats use Auto"}.`,
+    );
   const setter = ({ source, stored }) =>
     sourceName(source) + (!stored && ["agent", "user", "host"].includes(source) ? " in the config file" : "");
   const shadows = found.shadows.map((claim) => `${claim.effort} from ${setter(claim)}`);

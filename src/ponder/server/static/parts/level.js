@@ -24,7 +24,10 @@ export function meter(level) {
 }
 
 export function levelWords(text) {
-  return h("span.words", text.split(/(→)/).map((part) => (part === "→" ? h("span.arrow", part) : part)));
+  return h(
+    "span.words",
+    text.split(/(→)/).map((part) => (part === "→" ? h("span.arrow", part) : part)),
+  );
 }
 
 /** `state` is a header's state or a receipt's status. */

@@ -28,7 +28,14 @@ export function item({ label, about, lead, aside, checked, role, enabled = true,
   role ??= checked === undefined ? "menuitem" : "menuitemradio";
   return h(
     "button.menu-item",
-    { role, "aria-checked": checked, "aria-disabled": !enabled, "data-value": value, "data-tone": tone, onclick: choose },
+    {
+      role,
+      "aria-checked": checked,
+      "aria-disabled": !enabled,
+      "data-value": value,
+      "data-tone": tone,
+      onclick: choose,
+    },
     lead,
     h("span.menu-words", h("span", label), about && h("small", about)),
     aside && h("small.aside", aside),

@@ -13,7 +13,9 @@ export function accepted(model) {
 
 export function matching(models, query) {
   const words = query.toLowerCase().split(/\s+/);
-  return models.filter((model) => words.every((word) => `${model.id} ${model.alias ?? ""}`.toLowerCase().includes(word)));
+  return models.filter((model) =>
+    words.every((word) => `${model.id} ${model.alias ?? ""}`.toLowerCase().includes(word)),
+  );
 }
 
 /** The user's own models come before the hundreds that a catalog lists. */

@@ -28,12 +28,20 @@ export function openReceipt(receipt) {
     h(
       "div.steps",
       { "data-state": receipt.status },
-      step("Asked for", receipt.requested, receipt.source ? `By ${sourceName(receipt.source)}` : "No layer set a level"),
+      step(
+        "Asked for",
+        receipt.requested,
+        receipt.source ? `By ${sourceName(receipt.source)}` : "No layer set a level",
+      ),
       h("span.arrow", { "aria-hidden": true }, "→"),
       step("Applied", receipt.applied, STATUSES[receipt.status]),
     ),
     receipt.error && h("p.callout", { "data-tone": "bad" }, receipt.error),
-    receipt.notes.length > 0 && h("ul.notes", receipt.notes.map((note) => h("li", h("code", note.code), " ", note.text))),
+    receipt.notes.length > 0 &&
+      h(
+        "ul.notes",
+        receipt.notes.map((note) => h("li", h("code", note.code), " ", note.text)),
+      ),
     facts([
       ["Model", receipt.model],
       ["Sent", sentFields(receipt.sent)],
@@ -45,7 +53,10 @@ export function openReceipt(receipt) {
       ["Cost", receipt.cost != null && dollars(receipt.cost)],
       ["Time", receipt.seconds != null && duration(receipt.seconds)],
       ["Attempts", receipt.attempts > 1 && receipt.attempts],
-      ["Outcome", [receipt.outcome === "ok" ? "OK" : capital(receipt.outcome), receipt.stop_reason].filter(Boolean).join(" · ")],
+      [
+        "Outcome",
+        [receipt.outcome === "ok" ? "OK" : capital(receipt.outcome), receipt.stop_reason].filter(Boolean).join(" · "),
+      ],
       ["Agent", receipt.agent],
       ["Purpose", receipt.purpose],
       ["Session", receipt.session],

@@ -28,9 +28,17 @@ export async function settingsView({ main, me, signal }) {
     const [user, host, { agents }] = await Promise.all([api.get(USER), api.get(HOST), api.get("agents")]);
     layer(USER, "your default").show(user);
     layer(HOST, "the host").show(host);
-    const shown = agents.map(({ name, routing }) => [name, layer(path`agents/${name}/model-routing`, name).show(routing)]);
+    const shown = agents.map(({ name, routing }) => [
+      name,
+      layer(path`agents/${name}/model-routing`, name).show(routing),
+    ]);
     if (agentNames === (agentNames = JSON.stringify(agents.map(({ name }) => name)))) return;
-    const none = h("p.muted", "There are none yet. Name a model, a system prompt and an effort under ", h("code", "agents"), " in the config file.");
+    const none = h(
+      "p.muted",
+      "There are none yet. Name a model, a system prompt and an effort under ",
+      h("code", "agents"),
+      " in the config file.",
+    );
     fill(agentCards, shown.length ? shown.map(([name, { element }]) => h("div.stack", h("h3", name), element)) : none);
   }
 
@@ -46,9 +54,20 @@ export async function settingsView({ main, me, signal }) {
       "div.scrolls",
       h(
         "div.page",
-        section("Who decides", "The first of these that sets an effort wins. Then it is fitted to the model.", h("ol.order", ORDER.map((name) => h("li", h("span", name))))),
+        section(
+          "Who decides",
+          "The first of these that sets an effort wins. Then it is fitted to the model.",
+          h(
+            "ol.order",
+            ORDER.map((name) => h("li", h("span", name))),
+          ),
+        ),
         section("Agents", `An agent's setting holds for every user.${adminsOnly}`, agentCards),
-        section("Your default", "For your chats and gateway calls, where nothing above sets one.", h("div.card", layer(USER).element)),
+        section(
+          "Your default",
+          "For your chats and gateway calls, where nothing above sets one.",
+          h("div.card", layer(USER).element),
+        ),
         section("Host default", `For everyone on this server.${adminsOnly}`, h("div.card", layer(HOST).element)),
         section("Appearance", "For this browser.", segments("Theme", themes, theme(), setTheme)),
         section(

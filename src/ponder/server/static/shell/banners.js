@@ -17,12 +17,18 @@ export function watchServer() {
     const lines = isAway() ? ["Cannot reach the server. Your draft is kept, and this page will catch up."] : faults;
     // A screen reader would say the same lines again.
     if (drawn === (drawn = lines.join())) return;
-    fill(document.getElementById("banners"), lines.map((line) => h(isAway() ? "p.banner.away" : "p.banner", icon("warning"), h("span", line))));
+    fill(
+      document.getElementById("banners"),
+      lines.map((line) => h(isAway() ? "p.banner.away" : "p.banner", icon("warning"), h("span", line))),
+    );
   }
 
   async function check() {
     const info = await api.get("system/info").catch(() => ({}));
-    faults = [info.config_error && `The last good config stays in force. ${info.config_error}`, info.database_error].filter(Boolean);
+    faults = [
+      info.config_error && `The last good config stays in force. ${info.config_error}`,
+      info.database_error,
+    ].filter(Boolean);
     draw();
   }
 

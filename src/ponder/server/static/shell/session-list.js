@@ -9,7 +9,13 @@ import { currentPlace, link } from "./places.js";
 
 const PAGE = 100;
 const EVERY = 30_000;
-const AGES = [[0, "Today"], [1, "Yesterday"], [7, "Last 7 days"], [30, "Last 30 days"], [Infinity, "Earlier"]];
+const AGES = [
+  [0, "Today"],
+  [1, "Yesterday"],
+  [7, "Last 7 days"],
+  [30, "Last 30 days"],
+  [Infinity, "Earlier"],
+];
 
 export class SessionList {
   #sessions = null;
@@ -20,7 +26,10 @@ export class SessionList {
   element = h("div.sessions", this.#search, this.#list);
 
   // A failure keeps the list as it is; the banner says what is wrong.
-  refresh = paced(() => this.#load().catch(() => {}), () => 200);
+  refresh = paced(
+    () => this.#load().catch(() => {}),
+    () => 200,
+  );
 
   constructor() {
     this.#search.addEventListener("input", () => {

@@ -1,6 +1,7 @@
 // A list beside the detail of one of its entries. A phone shows one of the two at a time.
 
 import { ApiError } from "../base/api.js";
+import { reachable } from "../base/connection.js";
 import { fill, h } from "../base/dom.js";
 import { icon } from "../base/icons.js";
 import { failure } from "./frame.js";
@@ -21,7 +22,9 @@ export class Split {
     const visit = (this.#visit = {});
     const content = await load().catch((error) => {
       if (!(error instanceof ApiError)) throw error;
-      return failure(error, () => this.open(id, load));
+      const again = () => visit === this.#visit && this.element.isConnected && this.open(id, load);
+      if (error.status === 0) reachable().then(again);
+      return failure(error, again);
     });
     if (visit !== this.#visit) return;
     this.element.classList.toggle("opened", Boolean(id));
@@ -31,5 +34,9 @@ export class Split {
 }
 
 export function entry(view, id, current, ...content) {
-  return h("a.entry", { href: link(view, id), "aria-current": id === current ? "page" : null, "data-key": `entry:${id}` }, content);
+  return h(
+    "a.entry",
+    { href: link(view, id), "aria-current": id === current ? "page" : null, "data-key": `entry:${id}` },
+    content,
+  );
 }
