@@ -2,7 +2,8 @@
 
 python benchmarks/stored_receipts.py [--receipts 30000] [--database postgresql://…]
 
-A PostgreSQL database must be an empty one.
+On SQLite it takes CPU time, which other work on the machine hardly changes. On PostgreSQL, whose database must be an
+empty one, it takes elapsed time.
 """
 
 import argparse
@@ -49,7 +50,7 @@ async def fill(store, numbers):
     await store.flush()
 
 
-async def timed(store):
+async def timed(store, clock):
     receipts, user = store.receipts, "user-0"
     reads = {
         "One receipt by its id": lambda: receipts.get(f"rcpt_{0:027x}", user),
@@ -62,20 +63,21 @@ async def timed(store):
     times = {}
     for name, read in reads.items():
         for _ in range(REPEATS):
-            started = time.perf_counter()
+            started = clock()
             assert await read()
-            times[name] = min(times.get(name, 1e9), time.perf_counter() - started)
+            times[name] = min(times.get(name, 1e9), clock() - started)
     return times
 
 
 async def main(receipts, database):
+    clock = time.perf_counter if database else time.process_time
     with tempfile.TemporaryDirectory() as home:
         store = Store(database, Path(home), Memory(), keep_receipts_days=30)
         await store.start()
         await fill(store, range(receipts))
-        usual = await timed(store)
+        usual = await timed(store, clock)
         await fill(store, range(receipts, 10 * receipts))
-        tenfold = await timed(store)
+        tenfold = await timed(store, clock)
         await store.close()
         size = sum(file.stat().st_size for file in Path(home).iterdir())
     print(f"| Best of {REPEATS}, in ms | {receipts:,} receipts | {10 * receipts:,} |\n|---|---|---|")

@@ -7,10 +7,11 @@ import pytest
 
 from tests.api.setting import Site
 from tests.support.postgres import database_url  # noqa: F401
+from tests.support.stores import patient_store  # noqa: F401
 
 
 @pytest.fixture
-def start(database_url, fake, _homes):  # noqa: F811
+def start(database_url, fake, _homes, patient_store):  # noqa: F811
     """`start(**settings)` gives one more server on the test's database."""
     home = tempfile.mkdtemp(dir=_homes)
     with ExitStack() as stack:

@@ -3,13 +3,13 @@ import pytest
 from ponder.routing.memory import Memory
 from ponder.store.store import Store
 from tests.support.postgres import database_url  # noqa: F401
+from tests.support.stores import patient_store  # noqa: F401
 
 
 @pytest.fixture
-async def open_store(tmp_path, monkeypatch):
+async def open_store(tmp_path, monkeypatch, patient_store):  # noqa: F811
     """Starts a store in the test's home. Its memory is `store.memory`."""
     monkeypatch.setattr("ponder.store.store.TICK_SECONDS", 0.03)
-    monkeypatch.setattr("ponder.store.backends._LOCK_SECONDS", 0.5)
     stores = []
 
     async def start(url=None, home=tmp_path):

@@ -46,7 +46,9 @@ async def assert_nothing_lost(store, receipt):
     assert (store.memory.layer("host", ""), store.memory.layer("agent", "coder")) == (HIGH, LOW)
 
 
-async def test_a_locked_file(open_store, tmp_path, caplog):
+async def test_a_locked_file(open_store, tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("ponder.store.backends._LOCK_SECONDS", 0.5)
+
     @contextmanager
     def locked():
         with closing(sqlite3.connect(tmp_path / "ponder.db", isolation_level=None)) as other:

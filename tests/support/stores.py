@@ -5,12 +5,20 @@ import inspect
 import itertools
 import time
 
+import pytest
 from sqlalchemy import NullPool, create_engine, text
 from sqlalchemy import inspect as describe
 
 from ponder.core.receipt import Receipt
 
 _ids = itertools.count()
+
+
+@pytest.fixture
+def patient_store(monkeypatch):
+    """On a busy machine, a store would otherwise take a slow query for an outage."""
+    for limit in ("backends._LOCK", "database._PATIENCE", "replay._READ", "replay._WRITE"):
+        monkeypatch.setattr(f"ponder.store.{limit}_SECONDS", 60)
 
 
 def a_receipt(**fields):

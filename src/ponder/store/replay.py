@@ -38,6 +38,7 @@ class Replay:
         self._cache: OrderedDict[Name, tuple[Record | None, int, float]] = OrderedDict()  # record, size, trusted until
         self._cached_bytes = 0
         self._unsaved: dict[Name, Record] = {}  # bounded with the cache, which holds them too
+        self._saving: set[Name] = set()  # by `keep`: a second write of one could land after a later record's
         self._used: set[Name] = set()
 
     async def records(self, user: str, keys: Iterable[str]) -> dict[str, Record]:
@@ -62,10 +63,12 @@ class Replay:
         self.keep_later(user, records)
         if self._database.write_fault:
             return False
+        batch = {(user, key): record for key, record in records.items()}
+        self._saving.update(batch)
         try:
             async with asyncio.timeout(_WRITE_SECONDS):
                 # Shielded so that a write that outlasts the wait still reports its fault.
-                return await asyncio.shield(self._try_to_save({(user, key): each for key, each in records.items()}))
+                return await asyncio.shield(self._try_to_save(batch))
         except TimeoutError:
             return False
 
@@ -76,7 +79,7 @@ class Replay:
             self._remember((user, key), record, len(dumps(record)), trusted)
 
     async def flush(self) -> None:
-        await self._save(dict(self._unsaved))
+        await self._save({name: record for name, record in self._unsaved.items() if name not in self._saving})
         if used := sorted(self._used):
             self._used = set()
             await self._database.write(partial(_touch, names=used))
@@ -89,10 +92,13 @@ class Replay:
             pass
 
     async def _try_to_save(self, batch: dict[Name, Record]) -> bool:
-        with suppress(Unavailable):
+        try:
             await self._save(batch)
-            return True
-        return False
+        except Unavailable:
+            return False
+        finally:
+            self._saving.difference_update(batch)
+        return True
 
     async def _save(self, batch: dict[Name, Record]) -> None:
         if batch:
