@@ -80,8 +80,8 @@ def test_probe_says_reaches_on_ollama(tmp_path, ollama):
 def test_probe_does_not_say_so_behind_a_proxy_that_drops_the_field(tmp_path, dropping_proxy):
     seen = probed(tmp_path, dropping_proxy)
     assert seen["verdict"] != "reaches"
-    assert (seen["off_is_off"], seen["failed"]) == (False, 0)
-    assert "think is dropped on the way" in seen["causes"][0]
+    assert (seen["off_is_off"], seen["accepts_nonsense"], seen["failed"]) == (False, True, 0)
+    assert "probably drops the field" in seen["causes"][0]
 
 
 @pytest.mark.parametrize("client", ["chat", "responses", "messages"])
