@@ -12,10 +12,13 @@ from urllib.parse import urlsplit
 import pytest
 
 _SCRIPT = Path(__file__).parents[2] / "scripts" / "with-postgres"
+_REASON = "needs PostgreSQL: run under scripts/with-postgres"
+# As a mark, the skip takes one line of the summary for each file, and not for each test.
+_MARKS = () if os.environ.get("PONDER_TEST_POSTGRES") else pytest.mark.skip(reason=_REASON)
 
 
 def _server():
-    return os.environ.get("PONDER_TEST_POSTGRES") or pytest.skip("needs PostgreSQL: run under scripts/with-postgres")
+    return os.environ.get("PONDER_TEST_POSTGRES") or pytest.skip(_REASON)
 
 
 def administer(statement):
@@ -37,7 +40,7 @@ def fresh_postgres():
         administer(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=_MARKS)])
 def database_url(request):
     """The config's `database` value: runs a test once on each."""
     if request.param == "sqlite":
