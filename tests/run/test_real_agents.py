@@ -1,7 +1,8 @@
-"""The real Claude Code, Codex and opencode, started by `ponder run`, on a scripted upstream. See scripts/test-agents."""
+"""The real Claude Code, Codex and opencode, started by `ponder run`, on a scripted upstream."""
 
 import json
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -46,35 +47,50 @@ every_program = pytest.mark.parametrize("program", PROGRAMS.values(), ids=PROGRA
 class Desk:
     """A user's folder, with a note for the agent to read."""
 
-    def __init__(self, fake, folder):
-        self.fake, self.ponder = fake, Command(folder / "work")
+    def __init__(self, fake, folder, start_gateway):
+        self.fake, self.ponder, self._start_gateway = fake, Command(folder / "work"), start_gateway
         self.ponder.folder.mkdir()
         self.ponder.environ |= program_environ(folder)
-        self.home = folder / "home"
+        self.home, self.gateway = folder / "home", None
         (self.ponder.folder / "note.txt").write_text(SECRET)
-        self.configure()
 
-    def configure(self, **settings):
-        self.ponder.configure(config_for(self.fake, **settings))
+    def serve(self, **settings):
+        self.gateway = self._start_gateway(config_for(self.fake, **settings))
+        self.ponder.environ["PONDER_HOME"] = str(self.gateway.home)
 
     def arguments(self, program, *options, then=()):
-        real_program(program.name)
         return "run", program.name, *options, "--", *program.headless, *then, "What does note.txt say?"
 
-    def run(self, program, *options, then=(), status=0):
-        return self.ponder(*self.arguments(program, *options, then=then), status=status)
+    def run(self, program, *options, then=()):
+        if not self.gateway:
+            self.serve()
+        return self.ponder(*self.arguments(program, *options, then=then))
+
+    @contextmanager
+    def held_at(self, gate, program, *options, then=()):
+        """The program, once the provider is holding its call."""
+        with self.ponder.start(*self.arguments(program, *options, then=then)) as running:
+            try:
+                running.stdin.close()
+                wait_until(lambda: gate.reached.is_set() or running.poll() is not None, 150)
+                assert gate.reached.is_set(), running.stderr.read()
+                yield running
+            finally:
+                running.terminate()
 
     def receipts(self):
-        return [json.loads(line) for line in self.ponder("log", "--json").stdout.splitlines()]
+        return [each.to_dict() for each in self.gateway.receipts]
 
     def badges(self):
         return [each["badge"] for each in self.receipts()]
 
 
 @pytest.fixture
-def desk(fake, tmp_path):
+def desk(fake, tmp_path, start_gateway):
+    for name in PROGRAMS:
+        real_program(name)
     enforce_rules(fake)
-    return Desk(fake, tmp_path)
+    return Desk(fake, tmp_path, start_gateway)
 
 
 def looking(program, **options):
@@ -118,7 +134,7 @@ def test_claude_code_on_a_model_with_three_levels_and_nothing_declared(fake, des
 def test_an_unasked_effort_gives_way_to_the_host_s_and_a_typed_one_does_not(fake, desk, name, model):
     program = PROGRAMS[name]
     fake.rules("claude-opus-5-6", per_message=True)
-    desk.configure(effort="low")
+    desk.serve(effort="low")
     desk.run(program, "-m", model)
     desk.run(program, "-m", model, then=program.typing("high"))
     assert [seen.level for seen in fake.requests] == ["low", "high"]
@@ -134,7 +150,7 @@ def test_a_typed_level_that_the_model_lacks_is_clamped_by_ponder(desk, program):
 def test_a_slash_command_in_claude_code_counts(fake, desk):
     turns = ("Hello", "/effort high", "Hello again")
     lines = "".join(json.dumps({"type": "user", "message": {"role": "user", "content": text}}) + "\n" for text in turns)
-    real_program("claude")
+    desk.serve()
     as_json = ("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
     with desk.ponder.start("run", "claude", "-m", known("responses"), "-e", "auto", "--", *as_json) as running:
         for line in lines.splitlines(keepends=True):
@@ -142,7 +158,7 @@ def test_a_slash_command_in_claude_code_counts(fake, desk):
             running.stdin.flush()
             next(event for event in map(json.loads, running.stdout) if event["type"] == "result")
         running.communicate()
-    assert desk.badges() == ["auto·low", "high (message)"]
+    assert desk.badges() == ["auto·medium", "high (message)"]
 
 
 @every_program
@@ -151,7 +167,7 @@ def test_the_program_s_own_settings_stay_as_they_are_and_do_not_lead_past_ponder
     files = {
         ".claude/settings.json": json.dumps(
             {
-                "model": "opus",
+                "model": "mine",
                 "effortLevel": "xhigh",
                 "env": {"ANTHROPIC_BASE_URL": elsewhere, "ANTHROPIC_CUSTOM_HEADERS": "a: 1"},
             }
@@ -174,15 +190,14 @@ def test_the_program_s_own_settings_stay_as_they_are_and_do_not_lead_past_ponder
 def test_ponder_effort_from_another_process_changes_the_next_call(fake, desk, program):
     held = Gate("headers")
     fake.play(looking(program), looking(program, gate=held), Reply(ANSWER))
-    with desk.ponder.start(*desk.arguments(program, "-m", known("gemini"), "-e", "high")) as running:
-        running.stdin.close()
-        assert held.reached.wait(150)
-        wait_until(desk.receipts)
+    desk.ponder.configure(config_for(fake))  # no gateway runs, so the two commands share only the database
+    with desk.held_at(held, program, "-m", known("gemini"), "-e", "high") as running:
+        wait_until(lambda: desk.ponder("log", "--json").stdout)
         desk.ponder("effort", "low", "--session", "last")
         held.open()
         assert ANSWER in running.stdout.read().decode()
+        assert running.wait() == 0
     assert [seen.level.lower() for seen in fake.requests] == ["high", "high", "low"]
-    assert running.returncode == 0
 
 
 @pytest.mark.parametrize("beat", [0.5, 3600], ids=["kept-alive", "control"])
@@ -191,7 +206,7 @@ def test_ponder_effort_from_another_process_changes_the_next_call(fake, desk, pr
 def test_a_silence_longer_than_the_program_s_patience(fake, desk, program, at, beat):
     """The control has no keep-alives, and shows that the program does give up."""
     patience, held = 4, Gate(at)
-    desk.configure(timeouts={"keep_alive": beat})
+    desk.serve(timeouts={"keep_alive": beat})
     desk.ponder.environ |= dict.fromkeys(
         ("CLAUDE_STREAM_IDLE_TIMEOUT_MS", "CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS"),
         f"{patience}000",
@@ -200,10 +215,15 @@ def test_a_silence_longer_than_the_program_s_patience(fake, desk, program, at, b
     (desk.ponder.folder / "opencode.json").write_text(json.dumps({"provider": {"ponder": {"options": options}}}))
     then = ("-c", f"model_providers.ponder.stream_idle_timeout_ms={patience}000") if program.name == "codex" else ()
     fake.play(Reply(ANSWER, "Let me think.", gate=held, after="Let"))
-    with desk.ponder.start(*desk.arguments(program, "-m", known("ollama"), "-e", "medium", then=then)) as running:
-        running.stdin.close()
-        assert held.reached.wait(150)
+    with desk.held_at(held, program, "-m", known("ollama"), "-e", "medium", then=then) as running:
         time.sleep(3 * patience)  # the silence is what is tested
         held.open()
         said = running.stdout.read().decode()
     assert (ANSWER in said and len(fake.requests) == 1) == (beat < patience)
+
+
+def test_opencode_s_title_is_a_background_call_and_an_unset_effort_stays_unsent(fake, desk):
+    desk.serve()
+    desk.ponder("run", "opencode", "-m", "box/gpt-5.5", "--", "run", "--pure", "Hello")
+    assert {each["purpose"] for each in desk.receipts()} == {"title", None}
+    assert [seen.level for seen in fake.requests if seen.tools] == [None]

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
@@ -12,6 +13,7 @@ from ponder.core.errors import PonderError
 _KEYS = ("SIGINT", "SIGQUIT", "SIGBREAK")  # a terminal sends these to every process in its foreground
 _PASSED = (*_KEYS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _BY_SIGNAL = 128
+_POLL_SECONDS = 0.05
 
 
 def run_in_foreground(command: Sequence[str], environ: Mapping[str, str]) -> int:
@@ -34,7 +36,9 @@ def run_in_foreground(command: Sequence[str], environ: Mapping[str, str]) -> int
             raise PonderError(f"Cannot start {command[0]}: {error.strerror}. Check that it runs by itself.") from None
         for waiting in early:
             child.send_signal(waiting)
-        status = child.wait()
+        # A signal may land on another thread, and would not wake a plain wait.
+        while (status := child.poll()) is None:
+            time.sleep(_POLL_SECONDS)
     return status if status >= 0 else _BY_SIGNAL - status
 
 

@@ -4,8 +4,10 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit
 
@@ -63,8 +65,8 @@ def command(
     from ponder.cli.api import opened_api
     from ponder.cli.foreground import run_in_foreground
 
-    with opened_api(config) as api:
-        setup = _setup(api, model, effort, session, arguments)
+    with opened_api(config) as api, TemporaryDirectory(prefix="ponder-run-") as folder:
+        setup = _setup(api, Path(folder), model, effort, session, arguments)
         launch = import_module(f"ponder.cli.programs.{program}").launch(setup)
         click.echo(plain(_opening(program, setup, api.own)), err=True)
         status = run_in_foreground([path, *launch.arguments], launch.environ)
@@ -81,11 +83,9 @@ def _find(program: str) -> str:
 
 
 def _setup(
-    api: "Api", name: str | None, effort: Effort | None, session: str | None, arguments: tuple[str, ...]
+    api: "Api", folder: Path, name: str | None, effort: Effort | None, session: str | None, arguments: tuple[str, ...]
 ) -> "Setup":
-    from msgspec import convert
-
-    from ponder.cli.programs.launch import Model, Setup
+    from ponder.cli.programs.launch import Setup
 
     layers = [api.get(path) for path in ("/api/preferences/model-routing", "/api/models/routing-defaults")]
     names = (name, *(each for layer in layers for each in (layer["model"], layer["configured"].get("model"))))
@@ -100,7 +100,8 @@ def _setup(
         url=api.url,
         key=os.environ.get("PONDER_KEY", "").strip() or _NO_KEY,
         model=model,
-        models=lambda: convert(api.get("/v1/models")["data"], list[Model]),
+        listing=partial(api.get, "/v1/models"),
+        folder=folder,
         effort=effort or (model.ponder.effort if model else layers[0]["standing"]["effort"]),
         headers={header: value for header, value in headers.items() if value},
         arguments=arguments,

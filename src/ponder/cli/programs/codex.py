@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from ponder.cli.programs.launch import KEY_VARIABLE, Launch, Setup
 
@@ -14,10 +13,12 @@ def launch(setup: Setup) -> Launch:
     typed = any(f"{_EFFORT}=" in each.replace(" ", "") for each in setup.arguments)
     # ponder's effort takes the place of one that its config file has kept.
     start = None if typed or setup.effort is None else "none" if setup.effort == "off" else setup.effort
+    # A list that Codex fetched itself would replace the user's models_cache.json.
+    catalog = setup.folder / "models.json"
+    catalog.write_text(json.dumps(setup.listing(client_version="0", run=model.id)), encoding="utf-8")
     provider = {
         "name": "ponder",
         "base_url": f"{setup.url}/v1",
-        "model_catalog_url": f"{setup.url}/v1/models?run={quote(model.id, safe='')}",
         "wire_api": "responses",
         "env_key": KEY_VARIABLE,
         "http_headers": setup.marking(start),
@@ -26,7 +27,7 @@ def launch(setup: Setup) -> Launch:
         "model_provider": "ponder",
         "model_providers.ponder": provider,
         "model": model.id,
-        "model_context_window": model.max_input_tokens,
+        "model_catalog_json": str(catalog),
         _EFFORT: start,
     }
     own = [word for key, value in settings.items() if value for word in ("-c", f"{key}={_toml(value)}")]

@@ -1,6 +1,8 @@
 """What a program must be told, and how it is then started."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -35,7 +37,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     url: str
     key: str
     model: Model | None
-    models: Callable[[], list[Model]]
+    listing: Callable[..., Any]  # the gateway's /v1/models, for a query
+    folder: Path  # for files of ponder's own, gone when the program ends
     effort: Effort | None  # what ponder has in force as the program starts
     headers: dict[str, str]
     arguments: Sequence[str]  # the user's
