@@ -47,6 +47,12 @@ def test_models_lists_the_config_s_and_those_of_a_provider_with_a_key(ponder):
     assert rows["deepseek/deepseek-v4-flash"]["accepts"] == ["off", "low", "high", "max"]
 
 
+def test_a_server_of_one_s_own_is_asked_for_its_models_with_its_key(fake, ponder):
+    fake.serve("/models", {"data": [{"id": "served"}]})
+    ponder.configure({"providers": {"box": fake.provider("chat", "box")}})
+    assert [row["model"] for row in ponder.json("models")] == ["box/served"]
+
+
 def test_words_search_the_whole_catalog(ponder):
     line = next(
         line for line in ponder("models", "OpenAI/", "o4-mini").stdout.splitlines() if "openai/o4-mini " in line

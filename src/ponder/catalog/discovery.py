@@ -63,7 +63,8 @@ def informed(provider: Provider, model: str, dialect: Dialect, answer: JsonObjec
 def listing(provider: Provider) -> Question | None:
     """Asks a server or an account of the user's own which models it has."""
     method = _METHODS.get(provider.discovery or "")
-    if provider.base_url is None or provider.engine or not (provider.key_optional or (method and method.per_account)):
+    is_own = provider.key_optional or provider.self_hosted or (method and method.per_account)
+    if provider.base_url is None or provider.engine or not is_own:
         return None
     return Question(_url(method.listing if method else "{base}/models", provider.base_url, ""))
 

@@ -149,7 +149,7 @@ def _at(level: Level, profile: Profile) -> Plan:
         made = made.noting("mapped", f"this model does not think at {applied}")
     if applied == level:
         return made
-    cause = f"this model refused {level} before" if LEARNED in profile.sources else f"this model has no {level}"
+    cause = f"this model has no {level}{', as a refusal has shown' if LEARNED in profile.sources else ''}"
     return made.noting("clamped", f"{cause}; the nearest level that it takes is {applied}")
 
 

@@ -22,6 +22,7 @@ class Provider(Struct, frozen=True, kw_only=True):
     key_env: tuple[str, ...] = ()  # the first that is set is used
     key_command: tuple[str, ...] = ()
     key_optional: bool = False
+    self_hosted: bool = False  # its type needs no key, even if this one has one
     region: str | None = None
     headers: dict[str, str] = {}
     discovery: str | None = None  # how to ask the server what a model accepts

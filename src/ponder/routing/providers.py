@@ -84,6 +84,7 @@ class Providers:
             key_env=(settings.api_key_env,) if settings.api_key_env else usual.key_env,
             key_command=settings.api_key_command,
             key_optional=usual.key_optional and not settings.api_key_env,
+            self_hosted=usual.key_optional,
             region=region,
             headers=usual.headers | {name.lower(): value for name, value in settings.headers.items()},
             discovery=usual.discovery if settings.discover else None,
