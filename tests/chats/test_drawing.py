@@ -60,3 +60,8 @@ def test_code_keeps_its_blank_lines_and_indents_while_it_grows():
     code = [f"    x{number} = 1" if number % 4 else "" for number in range(1, 50)]
     lines = Prose(60, UNICODE).lines("```python\n" + "\n".join(code), growing=True)
     assert [line.plain[2:] for line in lines[1:]] == code
+
+
+@pytest.mark.parametrize("text", ["*" * 2000 + "a" + "*" * 2000, ">" * 2000 + "a", "[" * 2000], ids=["*", ">", "["])
+def test_what_is_nested_without_end_is_shown_as_written(text):
+    assert "".join(drawn(text)) == text

@@ -1,6 +1,7 @@
 """`ponder chat`."""
 
 import asyncio
+import gc
 import io
 import locale
 import os
@@ -68,6 +69,7 @@ def _hold(chat: "Chat", runner: asyncio.Runner) -> None:
     if on_screen and not accessible and os.environ.get("TERM") != "dumb":
         from ponder.tui.app import ChatApp
 
+        gc.freeze()  # what is loaded by now lives for good, and a search through it would hold up a key
         runner.run((app := ChatApp(chat, glyphs)).run_async())
         if app.return_code:
             sys.exit(app.return_code)

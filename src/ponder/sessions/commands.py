@@ -130,6 +130,7 @@ class Commands:
         agent = self._runtime.config.agents.get(self._session.agent or "")
         history = (agent.history if agent else None) or self._runtime.config.history
         return self._said(
+            f"Session: {self._session.id}",
             f"Model: {found.model or 'none'}",
             f"Agent: {self._session.agent or 'none'}",
             f"Effort: {found.badge}",

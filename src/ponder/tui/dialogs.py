@@ -95,6 +95,7 @@ class Picker(_Dialog):
         await self._list.run_action(action)
 
     def _offer(self, rows: Sequence[Row], from_current: bool = True) -> None:
+        rows = [*{row.command: row for row in rows}.values()]  # an agent may be called `reset`
         width = min(max(cell_len(self._glyphs.spelled(row.label)) for row in rows), _WIDEST_LABEL)
         self._list.set_options(Option(self._prompt(row, width), row.command, not row.enabled) for row in rows)
         usable = [number for number, row in enumerate(rows) if row.enabled]

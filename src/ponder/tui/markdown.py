@@ -17,6 +17,7 @@ from ponder.tui.lines import CONSOLE, prefixed, wrapped
 
 # More text can join the last block to the one before it: "1. a\n\n2" becomes one list.
 _OPEN_BLOCKS = 2
+_LONGEST_STYLED = 8_000  # a longer paragraph comes from a model that loops, and would hold up the keyboard
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike", "code_inline": "cyan", "formula": "italic"}
 _HEADINGS = {"h1": "bold underline", "h2": "bold cyan"}
 
@@ -32,8 +33,13 @@ class Prose:
     def lines(self, text: str, growing: bool) -> list[Text]:
         if not text.startswith(self._source):
             self._source, self._lines = "", []
-        rest = text[len(self._source) :]
-        blocks = SyntaxTreeNode(_parser().parse(rest)).children
+        try:
+            return self._with(text[len(self._source) :], growing)
+        except RecursionError:  # a model that loops can nest without end
+            return [*self._lines, *wrapped(Text(text[len(self._source) :]), self._width)]
+
+    def _with(self, rest: str, growing: bool) -> list[Text]:
+        blocks = SyntaxTreeNode(_parser(inline=False).parse(rest)).children
         if len(blocks) > _OPEN_BLOCKS and (span := blocks[-_OPEN_BLOCKS].map):
             self._lines += [*_Drawing(self._glyphs, False).blocks(blocks[:-_OPEN_BLOCKS], self._width), Text()]
             self._source += "".join(f"{line}\n" for line in rest.split("\n")[: span[0]])
@@ -85,18 +91,24 @@ class _Drawing:
         table = Table(box=frame, show_edge=False, pad_edge=False, border_style="dim", header_style="bold")
         for cell in head:
             right = "right" in str(cell.attrs.get("style"))
-            table.add_column(_inline(cell), justify="right" if right else "left", overflow="fold")
+            table.add_column(_styled(cell.children[0].content), justify="right" if right else "left", overflow="fold")
         for row in rows:
-            table.add_row(*map(_inline, row))
+            table.add_row(*(_styled(cell.children[0].content) for cell in row))
         drawn = CONSOLE.render_lines(table, CONSOLE.options.update_width(max(width, 1)), pad=False)
         return [Text.assemble(*((piece.text, piece.style or "") for piece in line)) for line in drawn]
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=256)
 def _paragraph(source: str, style: str, width: int) -> list[Text]:
-    text = _inline(SyntaxTreeNode(_parser().parseInline(source)))
+    text = _styled(source)
     text.stylize(style)
     return wrapped(text, width)
+
+
+def _styled(source: str) -> Text:
+    if len(source) > _LONGEST_STYLED:
+        return Text(source)
+    return _inline(SyntaxTreeNode(_parser(inline=True).parseInline(source)))
 
 
 def _inline(node: SyntaxTreeNode) -> Text:
@@ -117,8 +129,10 @@ def _own_text(node: SyntaxTreeNode) -> str:
 
 
 @cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False})
+def _parser(inline: bool) -> MarkdownIt:
+    """Blocks are read without their inline text, which is read once for each paragraph that changes."""
+    # Past `maxNesting` the parser drops text without a word. Python's own limit comes first, and raises.
+    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 10_000}).disable([] if inline else ["inline"])
     parser.inline.ruler.before("escape", "formula", formula_rule)
     # A definition may come long after its use, which has been drawn by then. Both stay as written.
     return parser.enable(["table", "strikethrough"]).disable("reference")

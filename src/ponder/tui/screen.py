@@ -28,6 +28,7 @@ from ponder.tui.records import AgentList, ModelList, Outcome, Reply
 from ponder.tui.transcript import Transcript
 
 _FRAME_SECONDS = 0.05
+_LONGEST_FRAME_SECONDS = 0.5
 _SPIN_SECONDS = 0.1
 _NOTICE_SECONDS = 5
 _QUIT_AGAIN = "Press ctrl+c again to leave."
@@ -220,7 +221,8 @@ class ChatScreen(Screen[None]):
             self._changed.clear()
             started = time.monotonic()
             self._draw(int(started / _SPIN_SECONDS))
-            await asyncio.sleep(max(_FRAME_SECONDS, 3 * (time.monotonic() - started)))
+            await self.wait_for_refresh()
+            await asyncio.sleep(min(max(2 * (time.monotonic() - started), _FRAME_SECONDS), _LONGEST_FRAME_SECONDS))
             try:
                 async with asyncio.timeout(_FRAME_SECONDS if self._chat.conversation.running else None):
                     await self._changed.wait()

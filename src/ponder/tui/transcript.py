@@ -4,10 +4,13 @@ Only the entries in sight are laid out, so a long session costs no more than a s
 an entry and a line of it, and has no total height.
 """
 
+from itertools import zip_longest
+
 from msgspec import Struct
 from rich.segment import Segment
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 from textual.message import Message
 from textual.selection import Selection
 from textual.strip import Strip
@@ -46,7 +49,8 @@ class Transcript(Widget):
         self._conversation, self._glyphs = conversation, glyphs
         self._drawings: dict[int, _Drawing] = {}
         self._top: tuple[int, int] | None = None  # an entry and a line of it; None follows the end
-        self._tick = 0
+        self._tick = self._width = 0
+        self._thumb: int | None = None
         self.in_sight: list[tuple[int, Line]] = []  # each with the number of its entry
 
     @property
@@ -72,9 +76,10 @@ class Transcript(Widget):
         text = self._text_at(y)
         if self.text_selection and (span := self.text_selection.get_span(y)):
             text.stylize("reverse", span[0], len(text) if span[1] < 0 else span[1])
-        strip = Strip(text.render(CONSOLE)).adjust_cell_length(self.size.width - 1).apply_offsets(0, y)
-        thumb = Segment(self._glyphs.thumb if y == self._thumb_row() else " ", CONSOLE.get_style("cyan"))
-        return Strip([*strip, thumb]).apply_style(self.rich_style)
+        text.truncate(self._width - 1, overflow="crop", pad=True)
+        strip = Strip(Segment.simplify(text.render(CONSOLE))).apply_offsets(0, y)
+        thumb = Segment(self._glyphs.thumb if y == self._thumb else " ", CONSOLE.get_style("cyan"))
+        return Strip([*strip, thumb], self._width)
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
         spans = ((y, selection.get_span(y)) for y in range(len(self.in_sight)))
@@ -101,12 +106,11 @@ class Transcript(Widget):
         followed, self._top = self.follows, top
         self.screen.clear_selection()
         self._arrange()
-        self.refresh()
         if followed != self.follows:
             self.post_message(self.Scrolled())
 
     def _arrange(self) -> None:
-        entries, height = self._conversation.entries, self.size.height
+        entries, (self._width, height) = self._conversation.entries, self.size
         rows: list[tuple[int, Line]] = []
         if entries and height:
             place, offset = self._top or self._end()
@@ -115,12 +119,13 @@ class Transcript(Widget):
                 rows += ((place, line) for line in self._lines(place)[offset : offset + height + 1])
                 place, offset = place + 1, 0
             if self._top and len(rows) <= height:
-                self._top = None
-                self._arrange()
+                self._go(None)
                 return
-        if rows[:height] != self.in_sight:
-            self.in_sight = rows[:height]
-            self.refresh()
+        before, self.in_sight = self.in_sight, rows[:height]
+        self._thumb, thumb_before = self._thumb_row() if rows else None, self._thumb
+        for y, (old, new) in enumerate(zip_longest(before, self.in_sight)):
+            if old != new or y in {self._thumb} ^ {thumb_before}:
+                self.refresh(Region(0, y, self._width, 1))
 
     def _end(self) -> tuple[int, int]:
         last = len(self._conversation.entries) - 1
@@ -138,7 +143,7 @@ class Transcript(Widget):
 
     def _lines(self, place: int) -> list[Line]:
         entry, kept = self._conversation.entries[place], self._drawings.get(place)
-        look = Look(self.size.width - GUTTER - _MARGIN, self._glyphs, bool(self._conversation.session.show_thinking))
+        look = Look(self._width - GUTTER - _MARGIN, self._glyphs, bool(self._conversation.session.show_thinking))
         tick = self._tick if isinstance(entry, Reply) and entry.status == "running" else 0
         if not (kept and kept.entry is entry and kept.look == look and kept.tick == tick):
             prose = kept.prose if kept and kept.look.width == look.width else Prose(look.width, self._glyphs)
