@@ -92,7 +92,7 @@ def _case(trials: Sequence[Trial]) -> Element:
     case = trials[0].case
     grades = (element("span", f"{trial.level}: {trial.grade}", class_=f"grade {trial.grade}") for trial in trials)
     title = element("span", element("b", case.id[:40]), " ", case.messages[-1].text[:160], class_="prompt")
-    texts = [(message.role, message.text) for message in case.messages]
+    texts: list[tuple[str, str]] = [(message.role, message.text) for message in case.messages]
     texts.append((f"check: {case.check.kind}", case.check.expected))
     for trial in trials:
         length = f", {counted(trial.sample.output_tokens, 'token')}" if trial.sample.replied else ""
