@@ -81,15 +81,21 @@ def fill(gateway):
 def spread(times):
     if not times:
         return ""
-    return f"{statistics.median(times):.0f} / {statistics.quantiles(times, n=20)[-1]:.0f} / {max(times):.0f}"
+    return f"{statistics.median(times):.0f} / {statistics.quantiles(times, n=20, method='inclusive')[-1]:.0f} / {max(times):.0f}"
 
 
 @asynccontextmanager
 async def measured(page, name):
+    tools = await page.context.new_cdp_session(page)
+    # Processor time, which other work on the machine hardly changes.
+    await tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     await page.evaluate("seen.keys.length = seen.frames.length = 0")
     yield
     seen = await page.evaluate("seen")
-    print(f"| {name} | {spread(seen['keys'])} | {spread(seen['frames'])} |")
+    spent = {metric["name"]: metric["value"] for metric in (await tools.send("Performance.getMetrics"))["metrics"]}
+    await tools.detach()
+    work = spent["TaskDuration"] * 1000 / len(seen["frames"])
+    print(f"| {name} | {spread(seen['keys'])} | {spread(seen['frames'])} | {work:.1f} |")
 
 
 async def measure(chat):
@@ -103,7 +109,8 @@ async def measure(chat):
     await chat.button("Go to the end").click()
     await page.evaluate(WATCH)
 
-    print("\n| Milliseconds: median / 95th percentile / worst | Key to paint | Between frames |\n|---|---|---|")
+    print("In milliseconds. Three figures are the median, the 95th percentile and the worst.\n")
+    print("| | Key to paint | Between frames | Main thread's work in a frame |\n|---|---|---|---|")
     await chat.box.focus()
     async with measured(page, "Typing"):
         await page.keyboard.type(SENTENCE * 2, delay=50)

@@ -62,8 +62,12 @@ export class Transcript {
     const fromTheEnd = this.#scroller.scrollHeight - this.#scroller.scrollTop;
     this.#first = messages[0]?.position ?? 0;
     this.#earlier.hidden = this.#first === 0;
-    this.#list.prepend(...made.map((each) => each.element));
+    const elements = made.map((each) => each.element);
+    const mark = (unmeasured) => elements.forEach((element) => element.classList.toggle("unmeasured", unmeasured));
+    mark(true);
+    this.#list.prepend(...elements);
     this.#scroller.scrollTop = this.#scroller.scrollHeight - fromTheEnd;
+    requestAnimationFrame(() => requestAnimationFrame(() => mark(false)));
   }
 
   apply(name, data) {
