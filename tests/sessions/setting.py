@@ -12,6 +12,7 @@ def config_for(fake, **settings):
         "mapped": _LEVELS | {"accepts": ["low", "medium", "xhigh"], "levels": {"high": "xhigh"}, "context": 1_000_000},
         "omitting": _LEVELS | {"accepts": ["low", "medium", "high"], "levels": {"high": None}},
         "plain": {"accepts": []},
+        "capped": {"max_tokens": 500},
     }
     agents = {
         "coder": {"model": "box/mapped", "effort": "high", "system": "You write code."},

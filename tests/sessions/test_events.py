@@ -52,7 +52,7 @@ def test_somoras_end_event_and_sophons_routing(new_chat, fake):
         "phase": "end",
         "usage": {
             "tokens_in": 12450,
-            "tokens_out": end["usage"]["tokens_out"],
+            "tokens_out": 387,
             "tokens_in_cached": 11800,
             "tokens_out_reasoning": 1240,
             "tokens_out_reasoning_estimated": False,
@@ -62,8 +62,6 @@ def test_somoras_end_event_and_sophons_routing(new_chat, fake):
         "model": "mapped",
         "thinking": {"level": "high", "active": True, "wire": "xhigh"},
     }
-    # A count of thinking above the output's shows that this provider counts the two apart.
-    assert end["usage"]["tokens_out"] in (387, 387 + 1240)
     assert end["routing"] == events.reply["routing"] == {"effort": "xhigh", "effortSource": "agent"}
     assert (end["header"]["text"], end["badge"]) == ("🧠 high→xhigh", "high→xhigh (agent)")
     assert (fake.last.level, fake.last.text("system")) == ("xhigh", "You write code.")
@@ -203,6 +201,12 @@ def test_a_reply_that_breaks_off_keeps_its_text_and_says_why(chat, fake):
 def test_a_reply_that_is_cut_at_the_cap_says_so(chat, fake):
     fake.play(Reply("One two", stop="length"))
     assert [line["kind"] for line in chat.ask("Count")["meta"]] == ["length"]
+
+
+def test_a_configured_output_limit_is_the_turns_cap(new_chat, fake):
+    for model in ("box/capped", "box/deep"):
+        new_chat(model=model).ask("Count")
+    assert [seen.cap for seen in fake.requests] == [500, None]
 
 
 def test_any_text_is_stored_as_it_came(chat, fake):

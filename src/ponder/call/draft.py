@@ -8,7 +8,7 @@ from ponder.call.job import Job, Policy
 from ponder.call.marks import marks
 from ponder.core.choice import Choice
 from ponder.core.history import History, to_remove
-from ponder.core.paths import Fields, JsonObject, read_path, without_path
+from ponder.core.paths import Fields, JsonObject, read_path, with_path, without_path
 from ponder.core.plan import Plan
 from ponder.core.receipt import Notes
 from ponder.core.repair import PAST_THINKING
@@ -57,6 +57,8 @@ def draft(job: Job, target: Target, choice: Choice, asked: Asked, policy: Policy
         body = fitting.with_cap_in_limit(body, layout, profile, notes)
     if layout.cap_required and not same and not fitting.cap_in(body, layout):
         body = fitting.with_picked_cap(body, layout, choice, target)
+    if job.client is None and profile.own_cap and not fitting.cap_in(body, layout):
+        body = with_path(body, layout.caps[0], profile.own_cap)
 
     if asked.unread and not same and choice.wanted is None:
         notes.add("dropped", f"{asked.unread[0]} was left out: its value has no meaning on this provider")

@@ -42,6 +42,7 @@ def overridden(profile: Profile, controls: Controls, dialect: Dialect) -> Profil
     if controls.levels and not changed.dormant:
         changed = replace(changed, known=True, levels=changed.levels | controls.levels)
     plain = {name: getattr(controls, name) for name in ("starts_in_thinking", "continues", "max_tokens", "context")}
+    plain["own_cap"] = controls.max_tokens
     plain["price"] = controls.price if isinstance(controls, ModelConfig) else None
     changed = replace(changed, **{name: value for name, value in plain.items() if value is not None})
     if "config" in profile.sources or (changed == profile and controls.accepts is None):

@@ -74,6 +74,7 @@ class Profile(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     context: int | None = None
     max_tokens: int | None = None
+    own_cap: int | None = None  # a `max_tokens` from the config, which ponder's own calls also send
     price: Price | None = None
 
     @property

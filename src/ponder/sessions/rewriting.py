@@ -9,7 +9,7 @@ from ponder.core.messages import Entry, Message, Part, State, Thinking
 from ponder.core.receipt import Note, tokens_in
 from ponder.routing.order import Order
 from ponder.runtime.runtime import Runtime
-from ponder.sessions.errands import errand
+from ponder.sessions.errands import ROOM_TO_THINK, errand
 from ponder.sessions.past import conversation
 from ponder.store.sessions_records import Kept
 
@@ -39,7 +39,7 @@ async def rewritten(runtime: Runtime, order: Order, history: History, kept: Kept
     if not all("unsigned" in state.data for state in states):
         return done, _SIGNED
     long = Message("assistant", kept.parts).thinking
-    short = await errand(runtime, *_rewriter(runtime, order, history), long)
+    short = await errand(runtime, *_rewriter(runtime, order, history), long, tokens_in(len(long)) + ROOM_TO_THINK)
     if not 0 < len(short) < len(long):
         return done, Note("rewrite_unused", "a rewrite of earlier thinking was no shorter, so the original was kept")
     # Fields beside the text, such as a summary, would bring the long text back.

@@ -6,12 +6,11 @@ from ponder.core.errors import InvalidArgument
 from ponder.core.terminal import plain
 from ponder.routing.order import Order
 from ponder.runtime.runtime import Runtime
-from ponder.sessions.errands import errand
+from ponder.sessions.errands import ROOM_TO_THINK, errand
 
 LONGEST_TITLE = 200
 _LONGEST_MADE = 60
 _EXCERPT_CHARS = 1000
-_MAX_TOKENS = 2048  # room for a model that must think
 _INSTRUCTION = (
     "Write a title of at most six words for the conversation that you are shown, in its language. "
     "Do not continue the conversation. Reply with the title alone."
@@ -33,7 +32,7 @@ def first_words(text: str) -> str:
 async def written_title(runtime: Runtime, order: Order, question: str, answer: str) -> str:
     """Empty if the model gave none."""
     exchange = f"User: {question[:_EXCERPT_CHARS]}\n\nAssistant: {answer[:_EXCERPT_CHARS]}"
-    reply = await errand(runtime, order, _INSTRUCTION, exchange, _MAX_TOKENS)
+    reply = await errand(runtime, order, _INSTRUCTION, exchange, ROOM_TO_THINK)
     return first_words(_DRESSING.sub("", reply[:LONGEST_TITLE].partition("\n")[0]))
 
 

@@ -41,7 +41,7 @@ class _Dialog(ModalScreen[str]):
         return frame
 
     def on_click(self, event: events.Click) -> None:
-        if event.screen_offset not in self.query_one(".dialog").region:
+        if not self.query_one(".dialog").region.contains(*event.screen_offset):
             self.dismiss()
 
 
