@@ -127,6 +127,7 @@ class WebDriver(Driver):
     @asynccontextmanager
     async def _opened(self, opener):
         await opener.click()
+        await self.page.get_by_role("dialog").wait_for()
         yield self.page.get_by_role("dialog")
         await self.page.keyboard.press("Escape")
         await self.page.locator("dialog").wait_for(state="detached")

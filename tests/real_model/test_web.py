@@ -26,8 +26,8 @@ async def test_the_level_decides_whether_the_model_thinks(start_gateway):
         assert ("5" in reply.answer, reply.thinking) == (True, "")
         assert "off (session)" in reply.footer
 
-        await chat.pick_effort("high")
+        await chat.pick_effort("on")
         await chat.retry()
         await expect(chat.page.locator(".thinking.live")).to_contain_text("3", **SLOW)
         await expect(chat.button("Retry")).to_be_visible(**SLOW)
-        await until(chat.last, lambda reply: "high→on (session)" in reply.footer and "(~" in reply.footer)
+        await until(chat.last, lambda reply: "on (session)" in reply.footer and "(~" in reply.footer)
