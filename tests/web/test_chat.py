@@ -232,3 +232,29 @@ async def test_a_reply_loads_nothing_and_its_links_open_apart(chat, model, fake)
 async def test_a_reply_too_long_for_markdown_is_still_whole(chat, model):
     model.on("Much", Reply(["**Start** " + "word " * 40_000, "end"]))
     assert len((await chat.ask("Much")).answer.split()) == 40_002
+
+
+async def test_files_can_be_dropped_and_pasted(chat, model):
+    await chat.box.evaluate("""box => {
+        const holding = (name) => {
+            const data = new DataTransfer();
+            data.items.add(new File([`Inside ${name}`], name));
+            return data;
+        };
+        box.dispatchEvent(new DragEvent("drop", { dataTransfer: holding("dropped.txt"), bubbles: true }));
+        box.dispatchEvent(new ClipboardEvent("paste", { clipboardData: holding("pasted.txt") }));
+    }""")
+    await chat.ask("Look")
+    assert all(f"Inside {name}" in model.last.text("user") for name in ("dropped.txt", "pasted.txt"))
+
+
+async def test_a_level_carries_to_a_new_chat_and_can_become_the_default(chat, gateway):
+    await chat.page.get_by_role("button", name="Medium").click()
+    assert "medium (session)" in (await chat.ask("Hello")).footer
+    await chat.page.keyboard.press("Control+Shift+O")
+    await expect(chat.page.get_by_role("button", name="Medium", pressed=True)).to_be_visible()
+    await chat.page.locator(".chip.effort").click()
+    await chat.button("Make this my default").click()
+    await until(
+        lambda: gateway.http.get("/api/preferences/model-routing").json()["effort"], lambda got: got == "medium"
+    )
