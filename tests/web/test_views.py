@@ -143,7 +143,8 @@ async def test_with_no_model_the_chat_says_what_to_do_and_keeps_the_draft(browse
         await until(chat.text, "Choose a model to start")
         await chat.send("Anyone there?")
         await expect(chat.page.locator(".notice")).to_contain_text("model")
-        await chat.pick_model("box/deep")
+        await chat.button("Show the models").click()
+        await chat.page.get_by_role("menuitemradio", name="box/deep").click()
         await chat.enter()
         await until(chat.last, lambda reply: reply.answer == "Hello there.")
     assert model.last.text() == "Anyone there?"

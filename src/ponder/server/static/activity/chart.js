@@ -83,7 +83,7 @@ function tiles(totals) {
     tile("Calls", whole(calls), errors > 0 && `${whole(errors)} failed`),
     tile(
       "Thinking tokens",
-      compact(sum(totals, "thinking_tokens")),
+      sum(totals, "counted_calls") ? compact(sum(totals, "thinking_tokens")) : "–",
       calls > 0 && `of ${compact(sum(totals, "output_tokens"))} output`,
     ),
     tile("Time", calls ? duration(sum(totals, "seconds")) : "–"),

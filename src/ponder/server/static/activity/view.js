@@ -76,7 +76,7 @@ function conversationEntry({ session, name, model, badge: words, calls, updated,
     h("small.cut", `${shortModel(model)} · ${counted(calls, "call")}`),
     h(
       "span.between",
-      badge(words, words.endsWith("(dormant)") ? "dormant" : null),
+      badge(words, /dormant|unverified|^native$/.exec(words)?.[0]),
       kind === "gateway" && effort && h("small.cut", `steered to ${effort}`),
     ),
   );

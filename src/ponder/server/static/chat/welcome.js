@@ -2,6 +2,7 @@
 
 import { fill, h } from "../base/dom.js";
 import { LEVELS, meter } from "../parts/level.js";
+import { pickModel } from "../parts/model-picker.js";
 
 export function welcome(session) {
   const element = h("div.welcome");
@@ -13,7 +14,11 @@ export function welcome(session) {
 
   function draw() {
     const { error, routing } = session.view.state;
-    if (error) return fill(element, h("h2", "Choose a model to start"), h("p.muted", error));
+    if (error) {
+      const onclick = (event) => pickModel(event.currentTarget, routing, (model) => session.route({ model }));
+      const pick = h("button.button.primary", { "aria-haspopup": "menu", onclick }, "Show the models");
+      return fill(element, h("h2", "Choose a model to start"), h("p.muted", error), h("div.choices", pick));
+    }
     const offered = routing.picker.options.filter(
       ({ value, enabled }) => enabled && ["auto", ...LEVELS].includes(value),
     );
