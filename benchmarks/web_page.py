@@ -81,7 +81,8 @@ def fill(gateway):
 def spread(times):
     if not times:
         return ""
-    return f"{statistics.median(times):.0f} / {statistics.quantiles(times, n=20, method='inclusive')[-1]:.0f} / {max(times):.0f}"
+    high = statistics.quantiles(times, n=20, method="inclusive")[-1]
+    return f"{statistics.median(times):.0f} / {high:.0f} / {max(times):.0f}"
 
 
 @asynccontextmanager

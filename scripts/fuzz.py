@@ -148,7 +148,8 @@ def first_inputs(name):
                 yield pair, base64.b64decode(reply) if dialect == "converse" else short.encode()
             elif name == "replies" and upstream == dialect:
                 yield pair + 8 * len(PAIRS), json.dumps(reply).encode()
-    ollama = b'{"message":{"thinking":"a","content":"b","tool_calls":[{"function":{"name":"f","arguments":{}}}]},"done":true}\n'
+    calls = b'[{"function":{"name":"f","arguments":{}}}]'
+    ollama = b'{"message":{"thinking":"a","content":"b","tool_calls":%b},"done":true}\n' % calls
     yield from {
         "replies": [(PAIRS.index((client, "ollama")), ollama) for client in CLIENTS],
         "envelopes": [(pair, json.dumps(state).encode()) for pair in range(len(MODELS)) for state in STATES],

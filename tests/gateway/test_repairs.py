@@ -166,8 +166,8 @@ def test_a_refusal_that_no_repair_ends_is_relayed_after_few_tries(fake, converse
     words = iter(["low", "medium"] * 50)
 
     def refuse_whatever_comes(seen):
-        message = f"Unsupported value: 'reasoning_effort' does not support '{seen.level}'. Supported values are: '{next(words)}'."
-        return Raw({"error": {"message": message}}, 400)
+        message = f"Unsupported value: 'reasoning_effort' does not support '{seen.level}'."
+        return Raw({"error": {"message": f"{message} Supported values are: '{next(words)}'."}}, 400)
 
     fake.always(refuse_whatever_comes)
     with pytest.raises(API_ERRORS, match="Unsupported value"):

@@ -112,3 +112,12 @@ def test_llamacpp_s_own_field_ends_the_thinking_at_16_tokens(start_gateway):
     counted = httpx2.post(f"{address}/tokenize", json={"content": thought}, timeout=None, trust_env=False)
     assert 14 <= len(counted.json()["tokens"]) <= 18
     assert answer.text.strip()
+
+
+def test_a_budget_holds_by_continuation_on_llamacpp(start_gateway):
+    config = config_for("openai-compatible", f"{address_in('PONDER_TEST_LLAMACPP')}/v1")
+    config["providers"]["box"] |= {"wire": "chat_template_kwargs.enable_thinking", "continues": True}
+    answer = budgeted(start_gateway(config), "chat", budget=16, cap=64)
+    assert "budget_enforced" in answer.codes and "thought_again" not in answer.codes
+    assert answer.thinking.count("I have used up my time") == 1
+    assert answer.text.strip() and "think>" not in answer.text

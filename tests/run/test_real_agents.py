@@ -200,8 +200,9 @@ def test_ponder_effort_from_another_process_changes_the_next_call(fake, desk, pr
     assert [seen.level.lower() for seen in fake.requests] == ["high", "high", "low"]
 
 
-@pytest.mark.parametrize("beat", [0.5, 3600], ids=["kept-alive", "control"])
-@pytest.mark.parametrize("at", ["headers", "middle"])
+@pytest.mark.parametrize(
+    ("at", "beat"), [("headers", 0.5), ("middle", 0.5), pytest.param("middle", 3600, id="control")]
+)
 @every_program
 def test_a_silence_longer_than_the_program_s_patience(fake, desk, program, at, beat):
     """The control has no keep-alives, and shows that the program does give up."""

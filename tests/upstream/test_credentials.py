@@ -44,7 +44,9 @@ class Command:
         counting = f"cd {folder}; echo >> runs; n=$(($(wc -l < runs))); {script}"
         self.provider = provider(key_command=("sh", "-c", counting), **settings)
         self.announced = []
-        self.credentials = Credentials({"PATH": os.environ["PATH"], "FIRST": KEY}, lambda _, token: self.announced.append(token))
+        self.credentials = Credentials(
+            {"PATH": os.environ["PATH"], "FIRST": KEY}, lambda _, token: self.announced.append(token)
+        )
 
     @property
     def runs(self):

@@ -31,6 +31,7 @@ class Reading:
         self.limited = _limited(draft, guard) if draft.limited else None
         self._stopped = StoppedAnswer(draft.stops) if draft.stops else None
         self._draft, self._call_id = draft, call_id
+        self._sieves: list[InlineThinking | LimitedThinking | StoppedAnswer] = []
         self._continued = self._has_begun = False
         self._start(draft.plan.thinks and draft.target.profile.starts_in_thinking)
 

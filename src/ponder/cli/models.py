@@ -107,7 +107,7 @@ def _cells(row: "JsonObject", target: "Target") -> tuple[str, ...]:
         known_from(target.profile),
         row["probe"] and f"probe: {row['probe']['verdict']}",
         row["tuned"] and f"tuned to {row['tuned']}",
-        not row["usable"] and "no key",
+        None if row["usable"] else "no key",
     )
     name = f"{row['model']} ({row['alias']})" if row["alias"] else row["model"]
     return name, accepted(target.profile), "; ".join(filter(None, remarks))

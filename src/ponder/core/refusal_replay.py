@@ -10,7 +10,8 @@ _PAST_THINKING = re.compile(
     r"|\bthinking (?:blocks?\b(?! binding)|signature|content\b|parts?\b)|\bencrypted (?:content|reasoning)\b"
     r"|\btype reasoning\b|\bid rs \w|\bitem rs \w|\bexpected thinking\b|\bcontent \w{0,5} ?thinking\b"
     r"|\b(?:messages|input|contents) \d++ (?:\w++ ){0,4}(?:reasoning|thinking|thought|signature|summary)\b(?! effort)"
-    r"|\b(?:assistant|messages \d)\b[^.]{0,100}\b(?:property|field|contain|be|tag|variant) (?:reasoning|thinking)\b(?! effort)"
+    r"|\b(?:assistant|messages \d)\b[^.]{0,100}"
+    r"\b(?:property|field|contain|be|tag|variant) (?:reasoning|thinking)\b(?! effort)"
     r"|\bsignature\b[^.]{0,40}\b(?:thinking|reasoning)\b|思考(?:内容|块|签名)|思维链内容"
 )
 _VERDICTS: tuple[tuple[Replay, re.Pattern[str]], ...] = (
@@ -18,7 +19,8 @@ _VERDICTS: tuple[tuple[Replay, re.Pattern[str]], ...] = (
     (
         "missing",
         re.compile(
-            r"\bmissing\b|\b(?:pass|sent|send)\w*+ (?:\w++ )?back|\bexpected thinking|must (?:start|begin) with|\blacks\b"
+            r"\bmissing\b|\b(?:pass|sent|send)\w*+ (?:\w++ )?back|\bexpected thinking"
+            r"|must (?:start|begin) with|\blacks\b"
             r"|without its required|\b(?:is|are|field) required|\brequires? (?:\w++ ){0,3}(?:reasoning|thought)"
             r"|must be (?:preserved|included|provided|present|returned)|缺少|缺失|回传|传回"
         ),

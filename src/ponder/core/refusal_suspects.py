@@ -24,7 +24,8 @@ _KIND_OF_PATH: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("switch", re.compile(r"think|reason|prompt mode")),
 )
 _OTHER_NAMES: dict[Kind, str] = {
-    "level": r"(?<!best )\beffort\b|\b(?:thinking|reasoning) (?:level|depth|intensity)|\besfuerzo|\besforço|aufwand|усили"
+    "level": r"(?<!best )\beffort\b|\b(?:thinking|reasoning) (?:level|depth|intensity)"
+    r"|\besfuerzo|\besforço|aufwand|усили"
     r"|(?:思考|推理|推論)(?:强度|等级|级别|程度|力度|深度|レベル)|추론 (?:수준|강도)",
     "budget": r"\bbudget\b|预算|予算",
 }

@@ -1,4 +1,4 @@
-"""Reads what a provider's refusal is about, in any wording. When in doubt it is unrelated, and is relayed as it came."""
+"""Reads what a provider's refusal is about, in any wording. When in doubt it is unrelated, and is relayed."""
 
 import re
 from typing import Literal
@@ -26,7 +26,8 @@ _OTHER_TROUBLE = re.compile(
     r"|\b(?:usd|eur|dollars?)\b|[$€] ?\d|(?:monthly|weekly|daily) budget"
     r"|\bapi key\b|content (?:policy|filter|management)|usage polic|\bflagged\b|invalid model|not a valid model"
     r"|(?:unknown|no such) model|\bmodel (?:\S++ ){0,2}(?:is |was )?(?:not found|does not exist)|decommissioned"
-    r"|timed out|\btimeout\b|overloaded|connection (?:error|re|closed)|out of memory|try again later|上下文|余额|模型不存在"
+    r"|timed out|\btimeout\b|overloaded|connection (?:error|re|closed)|out of memory|try again later"
+    r"|上下文|余额|模型不存在"
 )
 _REFUSING = re.compile(
     r"support|invalid|unexpected|unknown|unrecogni|not (?:permitted|allowed)|\b(?:must|should|cannot|may not|only)\b"
@@ -49,14 +50,16 @@ _UNKNOWN_FIELD = re.compile(
 )
 _BAD_VALUE = re.compile(
     r"\b(?:invalid|unsupported|unknown|illegal|bad) (?:\w++ ){0,2}(?:value|option|variant|level|effort)"
-    r"|\bvalue\b.{0,60}\binvalid"
-    r"|\bis invalid|\b(?:must|should) be\b|out of range|\bexceeds?\b|\babove\b|too (?:high|large|low|small)|\bcap(?:ped)?\b|取值"
+    r"|\bvalue\b.{0,60}\binvalid|\bis invalid|\b(?:must|should) be\b|out of range"
+    r"|\bexceeds?\b|\babove\b|too (?:high|large|low|small)|\bcap(?:ped)?\b|取值"
 )
 _MUST_THINK = re.compile(
-    r"\b(?:not|cannot|never) (?:be )?(?:disabled?|(?:turn|switch)(?:ed)? off)|\bnot (?:support|allow) (?:disabl|turning off)"
+    r"\b(?:not|cannot|never) (?:be )?(?:disabled?|(?:turn|switch)(?:ed)? off)"
+    r"|\bnot (?:support|allow) (?:disabl|turning off)"
     r"|\bdisabling\b.{0,40}\b(?:not |un)(?:supported|allowed)|\bmandatory\b|\balways (?:on|enabled|think|reason|engage)"
     r"|only (?:\w++ ){1,3}(?:thinking|reasoning) mode|(?:thinking|reasoning) only|restricted to true"
-    r"|(?:thinking|reasoning) (?:is required|must be (?:set to )?(?:enabled|true|on)\b(?! or))|requires (?:thinking|reasoning)\b(?! effort)"
+    r"|(?:thinking|reasoning) (?:is required|must be (?:set to )?(?:enabled|true|on)\b(?! or))"
+    r"|requires (?:thinking|reasoning)\b(?! effort)"
     r"|始终思考|(?:不支持|无法|不能|不可)关闭|無効に(?:でき|は|する)|끌 수 없|no se puede desactivar|pas être désactivé"
     r"|nicht deaktiviert|нельзя отключить|não pode ser desativado"
 )
@@ -145,7 +148,7 @@ class _Reading:
         if not (re.search("budget|预算", claim) and _OUTPUT_CAP.search(claim) and _COMPARISON.search(claim)):
             return None
         budget = self._first("budget")
-        return Refusal("budget", budget and budget.path, over_cap=True)
+        return Refusal("budget", budget.path if budget else None, over_cap=True)
 
     def _of_forced_tool(self) -> Refusal | None:
         if not self._says(_FORCED_TOOL) or not self._says(_INCOMPATIBLE):
@@ -219,7 +222,8 @@ class _Reading:
         if suspect and not stated and (self._says(_UNKNOWN_FIELD) or not self._says(_BAD_VALUE)):
             return Refusal("parameter", suspect.path)
         must_think = self._must_think or bool(of_value and suspect and suspect.switches_off and maximum != 0)
-        return Refusal("budget", suspect and suspect.path, must_think=must_think, minimum=minimum, maximum=maximum)
+        path = suspect.path if suspect else None
+        return Refusal("budget", path, must_think=must_think, minimum=minimum, maximum=maximum)
 
     def _of_control(self, suspect: Suspect) -> Refusal:
         path, must_think = suspect.path, self._must_think

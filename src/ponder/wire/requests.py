@@ -31,7 +31,7 @@ def model_in(body: JsonObject) -> str:
 
 def _is_too_deep(body: JsonObject) -> bool:
     level: list[object] = [body]
-    for _ in range(MOST_DEPTH + 1):
+    for _ in range(MOST_DEPTH + 1):  # noqa: SIM110
         # The members of every list and object of one level, at the speed of C.
         if not (level := gc.get_referents(*level)):
             return False

@@ -57,8 +57,12 @@ def _naming(model: Model) -> dict[str, str]:
 def _defaults_for(model: Model) -> dict[str, str]:
     if model.owned_by == _MAKER and model.id == model.ponder.model:
         return {}
-    window = {"CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(model.max_input_tokens)} if model.max_input_tokens else {}
-    return window | {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(model.output_cap(_USUAL_CAP)), "ENABLE_TOOL_SEARCH": "false"}
+    defaults = {"CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(model.output_cap(_USUAL_CAP)), "ENABLE_TOOL_SEARCH": "false"}
+    if window := model.max_input_tokens:
+        defaults["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(window)
+    if window and window < 1_000_000:
+        defaults["CLAUDE_CODE_DISABLE_1M_CONTEXT"] = "1"  # its picker's default would claim that window
+    return defaults
 
 
 def _is_users(header: str) -> bool:

@@ -14,14 +14,16 @@ def launch(setup: Setup) -> Launch:
     # ponder's effort takes the place of one that its config file has kept.
     start = None if typed or setup.effort is None else "none" if setup.effort == "off" else setup.effort
     # A list that Codex fetched itself would replace the user's models_cache.json.
-    catalog = setup.folder / "models.json"
-    catalog.write_text(json.dumps(setup.listing(client_version="0", run=model.id)), encoding="utf-8")
+    catalog, listed = setup.folder / "models.json", setup.listing(client_version="0", run=model.id)["models"]
+    unasked = start or "native"  # without a default, its picker would offer the first level: none
+    entries = [entry | {"default_reasoning_level": unasked} for entry in listed]
+    catalog.write_text(json.dumps({"models": entries}), encoding="utf-8")
     provider = {
         "name": "ponder",
         "base_url": f"{setup.url}/v1",
         "wire_api": "responses",
         "env_key": KEY_VARIABLE,
-        "http_headers": setup.marking(start),
+        "http_headers": setup.marking(unasked),
     }
     settings = {
         "model_provider": "ponder",

@@ -33,7 +33,7 @@ async def every_model(runtime: Runtime, query_string: bytes) -> JsonObject:
     if "client_version" in query:
         places = enumerate(targets.items())
         return {"models": [_for_codex(name, target, place, bool(run)) for place, (name, target) in places]}
-    names = list(targets) or [None]
+    names: list[str | None] = [*targets] or [None]
     data = [_for_sdks(name, target) for name, target in targets.items()]
     return {"object": "list", "data": data, "has_more": False, "first_id": names[0], "last_id": names[-1]}
 
@@ -85,10 +85,6 @@ def _for_sdks(name: str, target: Target) -> JsonObject:
         "max_tokens": profile.max_tokens,
         "ponder": {"model": target.name, "accepts": profile.offered(), "known": profile.known},
     }
-
-
-def for_codex(targets: dict[str, Target]) -> JsonObject:
-    return {"models": [_for_codex(name, target, place) for place, (name, target) in enumerate(targets.items())]}
 
 
 def _for_codex(name: str, target: Target, place: int, every_effort: bool) -> JsonObject:
