@@ -37,4 +37,4 @@ def test_it_does_not_listen_beyond_loopback_without_users(ponder):
 
 def test_a_wrong_config_key_is_named_with_its_line_and_the_nearest_key(ponder):
     said = ponder.configure("effort: low\nceilling: high\n")("serve", "--port", "0", status=2).stderr
-    assert all(part in said for part in ("ponder.yaml", "2", "'ceilling'", "Did you mean 'ceiling'?")), said
+    assert all(part in said for part in ("ponder.yaml:2: ceilling", "Did you mean 'ceiling'?")), said

@@ -71,6 +71,7 @@ async def test_a_process_that_died_between_turns_is_replaced(rig, start):
     await talk.say("alpha")
     os.kill(pid := rig.events("start")[0]["pid"], signal.SIGKILL)
     await until(lambda: not psutil.pid_exists(pid))
+    await asyncio.sleep(0.2)  # a thread reaps it, and then tells the loop
     assert (await talk.say("beta")).message.text == "Hello."
     assert "alpha" in rig.calls[-1].text
 

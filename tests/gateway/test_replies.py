@@ -77,6 +77,9 @@ def test_inline_tags_are_split_on_every_path_and_a_quoted_closer_stays(fake, con
     fake.play(Reply(["<thi", "nk>x</th", 'ink>Call find("</think>")']), Reply(["<think>", "</think>", "Hi"]))
     talk = converse(client, unknown(upstream), stream=stream)
     answer = talk.say()
+    if upstream == "converse":  # Bedrock splits thinking off itself, so a tag in its answer is text
+        assert (answer.thinking, answer.text) == ("", '<think>x</think>Call find("</think>")')
+        return
     assert (answer.thinking, answer.text) == ("x", 'Call find("</think>")')
     answer = talk.say()
     assert (answer.thinking, answer.text) == ("", "Hi")

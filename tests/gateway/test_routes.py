@@ -133,3 +133,13 @@ def test_both_sdks_and_codex_read_the_list_of_models(fake, own_gateway):
         assert {model.id for model in sdk.models.list(limit=1000) if model.display_name} >= ours
     for_codex = {each["slug"]: each for each in gateway.http.get("/v1/models?client_version=0.177.3").json()["models"]}
     assert [each["effort"] for each in for_codex["qwen"]["supported_reasoning_levels"]] == ["low", "xhigh"]
+
+
+@every_client
+@pytest.mark.parametrize("odd", [ODD, "\ud83d", float("inf")], ids=["usual", "half an emoji", "infinity"])
+def test_a_long_history_arrives_as_it_was_sent(fake, gateway, client, odd):
+    fake.rules(any_field=True)
+    body = plain_request(client, unknown(client), future=[odd])
+    body["input" if client == "responses" else "messages"] = [{"role": "user", "content": 'a "línea"\n' * 2000}]
+    assert gateway.http.post(PATHS[client], content=json.dumps(body, indent=1)).status_code == 200
+    assert fake.last.body == body | {"model": fake.last.model}

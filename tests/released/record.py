@@ -1,4 +1,4 @@
-"""Adds this version's database, and what it must give back, to this folder. Run it once for each release:
+"""Adds this version's database, what it must give back, and its public names. Run it once for each release:
 
 python -m tests.released.record
 """
@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 from ponder.routing.memory import Finding, Tuned, tuned_key
 from tests.api.setting import HOST, USER, Site, agent, session
+from tests.released.names import public_names
 from tests.released.setting import FOLDER, SETTINGS, tool_loop
 from tests.support.fakes import Call, FakeProvider, Raw, Reply, Text, Thinking, Usage
 from tests.support.sessions import Chat, ok
@@ -96,6 +97,7 @@ def main():
             database.execute("PRAGMA page_size = 1024")
             database.execute("VACUUM INTO ?", [str(file)])
     file.with_suffix(".json").write_text(json.dumps(expected, indent=1) + "\n")
+    file.with_suffix(".names").write_text("\n".join(public_names()) + "\n")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ RECEIPT_HEADER = "ponder-receipt"
 _MOST_HEADER_BYTES = 3000  # nginx refuses a reply whose headers exceed 4 KiB
 _BRIEF = ("id", "requested", "source", "applied", "status", "attempts", "badge")
 _UNSENDABLE = re.compile("[^ -~]")
+_USUAL_SYMBOLS = [(symbol.encode(), json.dumps(symbol)[1:-1].encode()) for symbol in "↓→🧠"]
 _PROVIDERS_OWN = ("x-request-id", "request-id", "x-ratelimit-", "anthropic-ratelimit-", "retry-after", "x-should-retry")
 
 
@@ -61,7 +62,9 @@ def _is_passed(name: str) -> bool:
 
 
 def _ascii(value: JsonObject) -> bytes:
-    text = dumps(value).decode().replace("↓", r"\u2193").replace("→", r"\u2192").replace("🧠", r"\ud83e\udde0")
-    if not text.isascii() or "\x7f" in text:
-        text = _UNSENDABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
-    return text.encode()
+    text = dumps(value)
+    for symbol, escape in _USUAL_SYMBOLS:
+        text = text.replace(symbol, escape)
+    if text.isascii() and b"\x7f" not in text:
+        return text
+    return _UNSENDABLE.sub(lambda found: json.dumps(found[0])[1:-1], text.decode()).encode()

@@ -28,7 +28,7 @@ from ponder.core.receipt import Note, Receipt
 from ponder.core.repair import taught
 from ponder.core.target import Target
 from ponder.wire.dialect import Exchange, Outlet
-from ponder.wire.jsontext import dumps
+from ponder.wire.jsontext import dumps, dumps_changed
 from ponder.wire.past import REFUSED, Record
 from ponder.wire.registry import CLIENTS
 
@@ -125,7 +125,7 @@ class Call:
             return dumps(self._read().continuation())
         body = self.draft.body
         self.receipt.attempts += 1
-        return dumps(body)
+        return dumps_changed(body, self.job.body, self.job.text)
 
     def whole(self, data: bytes) -> None:
         if self.job.stream and self.draft.relayed and not self.begun:

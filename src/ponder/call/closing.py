@@ -5,7 +5,7 @@ from ponder.call.reading import Reading
 from ponder.core.events import Ending
 from ponder.core.messages import Message
 from ponder.core.paths import read_path
-from ponder.core.receipt import Note, Receipt, tokens_in
+from ponder.core.receipt import Note, Receipt, add_counts, tokens_in
 
 _OVERRUN = 1.25  # an estimate from the text is about this rough
 _CLOSING_TOKENS = 32
@@ -13,7 +13,7 @@ _CLOSING_TOKENS = 32
 
 def close(receipt: Receipt, draft: Draft, reading: Reading, turn: Message, ending: Ending) -> None:
     profile, thinking = draft.target.profile, turn.thinking
-    receipt.count(ending.usage, 0 if profile.summarised else len(thinking), profile.price)
+    add_counts(receipt, ending.usage, 0 if profile.summarised else len(thinking), profile.price)
     receipt.stop_reason = ending.reason
     thought = bool(thinking or receipt.thinking_tokens)
     notes = receipt.notes

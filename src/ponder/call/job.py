@@ -16,6 +16,7 @@ class Job(Struct, frozen=True, kw_only=True):
 
     client: Dialect | None = None
     body: JsonObject = {}
+    text: bytes = b""  # `body` as it came
     headers: Mapping[str, str] = {}  # the client's, with names in lower case
     records: Mapping[str, Record] = {}  # what is stored for the past thinking in `body`
     request: Request | None = None

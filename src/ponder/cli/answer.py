@@ -99,7 +99,7 @@ class StreamedAnswer(Answer):
         if receipt is None or (receipt.outcome != "ok" and not receipt.notes):
             return
         took = f"{receipt.seconds:.1f} s" if receipt.seconds is not None else ""
-        lines = ["  ".join(filter(None, (receipt.badge, receipt.tokens_text, took, receipt.model)))]
+        lines = ["  ".join(filter(None, (receipt.badge, receipt.tokens, took, receipt.model)))]
         lines += (f"  {note.text}" for note in receipt.notes)
         if receipt.stop_reason == "length":
             lines.append("  the reply was cut at the output cap")

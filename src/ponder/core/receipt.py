@@ -66,24 +66,16 @@ class Receipt(Struct, kw_only=True):
         return self.badge
 
     @property
-    def level_text(self) -> str:
-        """The badge without who chose: `high`, `high→xhigh`, `auto·low`."""
-        if self.requested in (None, "native"):
-            return f"native→{self.applied}" if self.applied else "native"
-        if self.status == "dormant" or self.applied == self.requested:
-            return str(self.requested)
-        return f"{self.requested}{'·' if self.requested == 'auto' else '→'}{self.applied or 'native'}"
-
-    @property
     def badge(self) -> str:
+        level = level_of(self)
         if self.status == "dormant":
-            return f"{self.level_text} (dormant)"
+            return f"{level} (dormant)"
         who = None if self.requested == "auto" else self.source
         remarks = ", ".join(filter(None, (who, "unverified" if self.status == "unverified" else None)))
-        return f"{self.level_text} ({remarks})" if remarks else self.level_text
+        return f"{level} ({remarks})" if remarks else level
 
     @property
-    def tokens_text(self) -> str:
+    def tokens(self) -> str:
         """`↓ 412 (~1.2k 🧠)`; empty when nothing is known."""
         output = "" if self.output_tokens is None else f"↓ {_short(self.output_tokens)}"
         tilde = "~" if self.thinking_tokens_estimated else ""
@@ -93,17 +85,28 @@ class Receipt(Struct, kw_only=True):
     def to_dict(self) -> JsonObject:
         """The receipt as it is served: its fields, its badge and its token text."""
         fields: JsonObject = msgspec.to_builtins(self)
-        fields["badge"], fields["tokens"] = self.badge, self.tokens_text
+        fields["badge"], fields["tokens"] = self.badge, self.tokens
         return fields
 
-    def count(self, usage: Usage, thinking_chars: int, price: Price | None) -> None:
-        """Fills in the tokens and the cost. `thinking_chars` is 0 where the text is only a summary."""
-        self.input_tokens, self.cached_tokens, self.output_tokens = usage.input, usage.cache_read, usage.output
-        # A server with no reasoning parser reports 0 beside the thinking that it printed.
-        self.thinking_tokens_estimated = not usage.thinking and thinking_chars > 0
-        self.thinking_tokens = tokens_in(thinking_chars) if self.thinking_tokens_estimated else usage.thinking
-        if price and usage.input is not None and usage.output is not None:
-            self.cost = cost_of(usage, price)
+
+def level_of(receipt: Receipt) -> str:
+    """The badge without who chose: `high`, `high→xhigh`, `auto·low`."""
+    requested, applied = receipt.requested, receipt.applied
+    if requested in (None, "native"):
+        return f"native→{applied}" if applied else "native"
+    if receipt.status == "dormant" or applied == requested:
+        return str(requested)
+    return f"{requested}{'·' if requested == 'auto' else '→'}{applied or 'native'}"
+
+
+def add_counts(receipt: Receipt, usage: Usage, thinking_chars: int, price: Price | None) -> None:
+    """Fills in the tokens and the cost. `thinking_chars` is 0 where the text is only a summary."""
+    receipt.input_tokens, receipt.cached_tokens, receipt.output_tokens = usage.input, usage.cache_read, usage.output
+    # A server with no reasoning parser reports 0 beside the thinking that it printed.
+    receipt.thinking_tokens_estimated = not usage.thinking and thinking_chars > 0
+    receipt.thinking_tokens = tokens_in(thinking_chars) if receipt.thinking_tokens_estimated else usage.thinking
+    if price and usage.input is not None and usage.output is not None:
+        receipt.cost = cost_of(usage, price)
 
 
 def tokens_in(chars: int) -> int:

@@ -14,7 +14,7 @@ from ponder.core.levels import level_named
 from ponder.core.messages import Request
 from ponder.core.paths import Fields
 from ponder.core.plan import Plan, plan
-from ponder.core.receipt import Note, Notes, Receipt
+from ponder.core.receipt import Note, Notes, Receipt, add_counts
 from ponder.core.refusals import read_refusal
 from ponder.core.repair import lesson_of, taught
 from ponder.engines.conversation import conversation_of
@@ -148,7 +148,7 @@ class Turn:
 
     def _close(self, ending: Ending) -> None:
         receipt, profile, thought = self._receipt, self._target.profile, self._parts.thinking_chars
-        receipt.count(ending.usage, 0 if profile.summarised else thought, profile.price)
+        add_counts(receipt, ending.usage, 0 if profile.summarised else thought, profile.price)
         receipt.stop_reason = ending.reason
         receipt.notes += thought_anyway(receipt, bool(thought or receipt.thinking_tokens))
         if self._lesson:

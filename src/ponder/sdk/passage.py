@@ -65,7 +65,8 @@ class Passages:
             router = self._addresses.router(base_url_of(request, client), client)
             order = router.settle(order_from(headers, model_in(body), LOCAL_USER))
             records = self._kept.records(CLIENTS[client].record_keys(body))
-            call = router.call(order, Job(client=client, body=body, headers=headers, records=records))
+            job = Job(client=client, body=body, text=request.content, headers=headers, records=records)
+            call = router.call(order, job)
             call.prepare()
         except PonderError as error:
             raise Refused(request, client, error) from None

@@ -15,6 +15,23 @@ _TOO_LARGE = (
 )
 
 
+class _HeadWithBody:
+    """Writes a reply's head with the body that always follows it: a write wakes the client, and costs 5% of a call."""
+
+    __slots__ = ("_head", "_write", "close", "is_closing")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._write(self._head + data)
+            self._head = b""
+
+
 class Connection(HttpToolsProtocol):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -31,6 +48,8 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self.scope[WORK] = self._work  # type: ignore[literal-required]
         super().on_headers_complete()
+        if self.url.startswith(b"/v1/") and self.scope["method"] == "POST" and not self.expect_100_continue:
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._unread = 0

@@ -20,11 +20,11 @@ class ClientLeft(Exception):
 
 
 class Exchange:
-    __slots__ = ("headers", "receive", "scope", "send", "started")
+    __slots__ = ("headers", "receive", "received", "scope", "send", "started")
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self.send = scope, receive, send
-        self.started = False
+        self.started, self.received = False, b""
         pairs: list[tuple[bytes, bytes]] = scope["headers"]
         self.headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in pairs}
         if len(self.headers) < len(pairs):
@@ -42,7 +42,8 @@ class Exchange:
             chunks.append(message["body"])
             size += len(message["body"])
             if not message["more_body"] and size <= MOST_BODY_BYTES:
-                return b"".join(chunks)
+                self.received = b"".join(chunks)
+                return self.received
         raise TooLarge(f"The body is larger than {MOST_BODY_BYTES // 2**20} MiB. Send less history or fewer files.")
 
     async def reply(self, status: int, body: bytes, headers: Headers = (), media: bytes = JSON) -> None:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ponder.core.receipt import Receipt
+from ponder.core.receipt import Receipt, level_of
 from ponder.core.terminal import in_ascii
 from ponder.sessions.standing import Standing, State, state_of
 
@@ -21,7 +21,7 @@ def header_of(standing: Standing) -> Header:
 
 
 def reply_header(receipt: Receipt) -> Header:
-    return _header(state_of(receipt), receipt.level_text, receipt.badge)
+    return _header(state_of(receipt), level_of(receipt), receipt.badge)
 
 
 def waiting_header(receipt: Receipt) -> Header:

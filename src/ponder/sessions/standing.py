@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ponder.core.errors import InvalidArgument, NotFound, UnsupportedEffort
 from ponder.core.levels import Effort, Level
 from ponder.core.paths import JsonObject
-from ponder.core.receipt import Applied, Note, Receipt, Source
+from ponder.core.receipt import Applied, Note, Receipt, Source, level_of
 from ponder.core.target import Target
 from ponder.routing.order import Order
 from ponder.routing.router import Router
@@ -91,14 +91,14 @@ def standing(router: Router, order: Order) -> Standing:
         sent=receipt.sent,
         wire=wire_of(receipt, target),
         state=state_of(receipt),
-        level=receipt.level_text,
+        level=level_of(receipt),
         badge=receipt.badge,
         notes=receipt.notes,
     )
 
 
 def state_of(receipt: Receipt) -> State:
-    return "mapped" if receipt.status == "active" and "→" in receipt.level_text else receipt.status
+    return "mapped" if receipt.status == "active" and "→" in level_of(receipt) else receipt.status
 
 
 def wire_of(receipt: Receipt, target: Target) -> str | None:

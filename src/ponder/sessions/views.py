@@ -83,7 +83,7 @@ def question_view(question: Question) -> QuestionView:
 
 def answer_view(answer: Answer) -> AnswerView:
     receipt = answer.receipt
-    badge, tokens = (receipt.badge, receipt.tokens_text) if receipt else ("", "")
+    badge, tokens = (receipt.badge, receipt.tokens) if receipt else ("", "")
     header = waiting_header if answer.status == "running" and not answer.text else reply_header
     return AnswerView(
         position=answer.position,

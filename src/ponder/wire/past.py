@@ -58,6 +58,7 @@ class Past:
 
     def __init__(self, origin: str, records: Mapping[str, Record], notes: Notes) -> None:
         self.origin = origin
+        self.has_records = bool(records)
         self._records = records
         self._notes = notes
         self.admitted: list[str] = []  # keys of what was let through, to be marked if the provider refuses it

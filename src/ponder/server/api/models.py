@@ -8,7 +8,7 @@ from ponder.core.levels import LEVELS, Level
 from ponder.core.paths import JsonObject
 from ponder.core.plan import plan
 from ponder.core.profile import Dialect, Price
-from ponder.core.receipt import Applied, Note, Receipt, Status
+from ponder.core.receipt import Applied, Note, Receipt, Status, level_of
 from ponder.core.target import Target
 from ponder.routing.memory import Finding, Tuned
 from ponder.routing.order import Order
@@ -141,7 +141,7 @@ def _outcome(target: Target, wanted: Wanted) -> Outcome:
         accepted=bool(offered) if wanted == "on" else wanted in offered,
         applied=planned.applied,
         status=planned.status,
-        level=receipt.level_text,
+        level=level_of(receipt),
         sent=dict(planned.fields),
         notes=list(planned.notes),
     )

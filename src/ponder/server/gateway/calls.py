@@ -38,7 +38,8 @@ async def open_call(runtime: Runtime, order: Order, client: Dialect, body: JsonO
         await runtime.target(target.name, client)
     keys = CLIENTS[client].record_keys(body)
     records = await runtime.store.records(order.user, keys) if keys else {}
-    return runtime.router.call(order, Job(client=client, body=body, headers=http.headers, records=records))
+    job = Job(client=client, body=body, text=http.received, headers=http.headers, records=records)
+    return runtime.router.call(order, job)
 
 
 class GatewayCall:

@@ -100,7 +100,7 @@ def replayed(message: JsonObject, parts: tuple[Part, ...], target: Target, notes
 
 
 def _vetted(message: JsonObject, target: Target, past: Past, notes: Notes) -> JsonObject:
-    if (calls := _calls(message)) and (stored := past.restore(_turn(message, calls))):
+    if past.has_records and (calls := _calls(message)) and (stored := past.restore(_turn(message, calls))):
         restored = replayed(without_thinking(message), stored.parts, target, notes)
         if holds_thinking(restored) and not holds_thinking(message):
             notes.add("thinking_restored", "past thinking that the client left out was restored")
