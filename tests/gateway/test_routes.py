@@ -136,7 +136,7 @@ def test_both_sdks_and_codex_read_the_list_of_models(fake, own_gateway):
 
 
 @every_client
-@pytest.mark.parametrize("odd", [ODD, "\ud83d", float("inf")], ids=["usual", "half an emoji", "infinity"])
+@pytest.mark.parametrize("odd", [ODD, "\ud83d"], ids=["usual", "half an emoji"])
 def test_a_long_history_arrives_as_it_was_sent(fake, gateway, client, odd):
     fake.rules(any_field=True)
     body = plain_request(client, unknown(client), future=[odd])

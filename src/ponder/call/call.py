@@ -106,6 +106,11 @@ class Call:
         return self._reading is not None and self._reading.done
 
     @property
+    def heard_all(self) -> bool:
+        """The provider has sent its last event."""
+        return self._reading is not None and self._reading.heard_all
+
+    @property
     def over(self) -> bool:
         return self._reading is not None and self._reading.ending is not None
 

@@ -39,6 +39,10 @@ class Reading:
     def stray_closer(self) -> bool:
         return bool(self._inline and self._inline.splitter.stray_closer)
 
+    @property
+    def heard_all(self) -> bool:
+        return self.done and self._reader.done
+
     def feed(self, chunk: bytes) -> None:
         for raw in self._splitter.feed(chunk):
             self._read(raw)
@@ -105,7 +109,9 @@ class Reading:
             raise
         except _MISSHAPEN:
             raise broken_reply("The provider sent an event that does not have the form of its API.") from None
-        self.done = self._reader.done or self._is_cut() or bool(self._stopped and self._stopped.cutter.matched)
+        self.done = self._reader.done
+        if not self.done and (self.limited or self._stopped):
+            self.done = self._is_cut() or bool(self._stopped and self._stopped.cutter.matched)
 
     def _is_cut(self) -> bool:
         return self.limited is not None and self.limited.prefill is not None and not self._continued

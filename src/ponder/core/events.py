@@ -56,6 +56,7 @@ class ToolDelta(Struct, frozen=True, gc=False):
 
 
 Event = Started | ThinkingDelta | ThinkingEnd | TextDelta | ToolStart | ToolDelta
+_DELTAS = (TextDelta, ThinkingDelta, ToolDelta)
 
 
 class Ending(Struct, frozen=True):
@@ -74,7 +75,7 @@ class Transcript:
         self._pieces: list[str] = []
 
     def add(self, event: Event) -> None:
-        if isinstance(event, TextDelta | ThinkingDelta | ToolDelta):
+        if isinstance(event, _DELTAS):
             if type(event) is not self._kind:
                 self._close()
                 self._kind = type(event)

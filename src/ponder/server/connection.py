@@ -3,10 +3,12 @@
 import asyncio
 from typing import Any
 
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MOST_HEADER_BYTES = 256 * 1024
 WORK = "ponder.work"  # in the scope: tasks to cancel when the client leaves
+PUSH = "ponder.push"  # in the scope of most model calls: `_Writer.push`
 
 _REFUSAL = b'{"error":{"type":"invalid_request_error","message":"The headers are larger than 256 KiB. Send fewer."}}'
 _TOO_LARGE = (
@@ -15,21 +17,30 @@ _TOO_LARGE = (
 )
 
 
-class _HeadWithBody:
-    """Writes a reply's head with the body that always follows it: a write wakes the client, and costs 5% of a call."""
+class _Writer:
+    """Stands in for the transport of one model call, whose head is always followed by some of its body."""
 
-    __slots__ = ("_head", "_write", "close", "is_closing")
+    __slots__ = ("_flow", "_head", "_write", "close", "is_closing")
 
-    def __init__(self, transport: asyncio.Transport) -> None:
+    def __init__(self, transport: asyncio.Transport, flow: FlowControl) -> None:
         self._write, self.close, self.is_closing = transport.write, transport.close, transport.is_closing
+        self._flow = flow
         self._head: bytes | None = None
 
     def write(self, data: bytes) -> None:
+        """The head waits for the body: each write wakes the client."""
         if self._head is None:
             self._head = data
         else:
             self._write(self._head + data)
             self._head = b""
+
+    def push(self, data: bytes) -> bool:
+        """More of a stream that has begun, with no task to wait in. Whether the client can take still more."""
+        if self.is_closing():
+            return False
+        self._write(b"%x\r\n%b\r\n" % (len(data), data))
+        return not self._flow.write_paused
 
 
 class Connection(HttpToolsProtocol):
@@ -49,7 +60,8 @@ class Connection(HttpToolsProtocol):
         self.scope[WORK] = self._work  # type: ignore[literal-required]
         super().on_headers_complete()
         if self.url.startswith(b"/v1/") and self.scope["method"] == "POST" and not self.expect_100_continue:
-            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
+            writer = _Writer(self.transport, self.flow)
+            self.cycle.transport, self.scope[PUSH] = writer, writer.push  # type: ignore[assignment, literal-required]
 
     def on_body(self, body: bytes) -> None:
         self._unread = 0

@@ -15,12 +15,15 @@ from ponder.core.error_bodies import read_failure
 from ponder.core.errors import ConfigError, Failure, InvalidArgument, MissingKey, UpstreamError, broken_reply
 from ponder.core.target import Provider, Target
 from ponder.upstream.credentials import Credentials
+from ponder.upstream.tap import tapped
 from ponder.upstream.watchdog import Watchdog
 
 Write = Callable[[bytes], Awaitable[None]]
+Push = Callable[[bytes], bool]  # writes at once, after a first `Write`; False when the client needs a pause
 
 LARGEST_REPLY = 128 * 2**20
 _LARGEST_ERROR = 2**20
+_LINGER_SECONDS = 1
 _SHUTTING_DOWN = Failure(503, "ponder is shutting down. Try again when it is back.", "unavailable")
 
 
@@ -43,7 +46,7 @@ class Driver:
         self._running: set[Watchdog] = set()
         self._stopped = False
 
-    async def run(self, call: Call, timeouts: Timeouts, write: Write) -> None:
+    async def run(self, call: Call, timeouts: Timeouts, write: Write, push: Push | None = None) -> None:
         """Until the reply is over. A failure is raised as a PonderError, with no key in it."""
         beats = call.job.stream and call.job.client is not None
         watch = Watchdog(timeouts, partial(_beat, call, write) if beats else None)
@@ -51,7 +54,7 @@ class Driver:
         try:
             while not call.over:
                 try:
-                    failure = await self._failure_of_attempt(call, timeouts, watch, write)
+                    failure = await self._failure_of_attempt(call, timeouts, watch, write, push)
                 except (InvalidArgument, MissingKey) as error:
                     call.pass_over(error)
                     continue
@@ -78,7 +81,7 @@ class Driver:
             watch.end(_SHUTTING_DOWN)
 
     async def _failure_of_attempt(
-        self, call: Call, timeouts: Timeouts, watch: Watchdog, write: Write
+        self, call: Call, timeouts: Timeouts, watch: Watchdog, write: Write, push: Push | None
     ) -> Failure | None:
         draft, answered = call.draft, False
         provider = draft.target.provider
@@ -96,9 +99,9 @@ class Driver:
             answered = True
             try:
                 call.reply_headers = response.headers
-                await _read(response, call, watch, write)
+                await _read(response, call, watch, write, push)
             finally:
-                response.release()  # closes the connection, unless the whole reply has arrived
+                _release(response, linger=call.heard_all)
         except UpstreamError as error:
             return error.failure
         except asyncio.CancelledError:
@@ -127,7 +130,7 @@ class Driver:
         return replace(failure, message=scrub(failure.message), code=failure.code and scrub(failure.code), body=body)
 
 
-async def _read(response: aiohttp.ClientResponse, call: Call, watch: Watchdog, write: Write) -> None:
+async def _read(response: aiohttp.ClientResponse, call: Call, watch: Watchdog, write: Write, push: Push | None) -> None:
     if response.status != 200:
         raise UpstreamError(_refusal(response.status, response.headers, await _whole(response, watch, _LARGEST_ERROR)))
     if not call.draft.stream or response.headers.get("content-type", "").startswith("application/json"):
@@ -136,17 +139,42 @@ async def _read(response: aiohttp.ClientResponse, call: Call, watch: Watchdog, w
             raise broken_reply(f"The provider's reply is larger than {LARGEST_REPLY // 2**20} MiB.")
         call.whole(data)
         return
-    read, now = response.content.readany, asyncio.get_running_loop().time
-    while chunk := await read():
+    await _read_stream(response, call, watch, write, push)
+
+
+async def _read_stream(
+    response: aiohttp.ClientResponse, call: Call, watch: Watchdog, write: Write, push: Push | None
+) -> None:
+    now = asyncio.get_running_loop().time
+
+    def pass_on(chunk: bytes) -> bool:
+        call.feed(chunk)
+        watch.heard = now()
+        if push and (data := call.take()):
+            watch.spoke = watch.heard
+            return push(data) and not call.done
+        return not call.done
+
+    while not call.done and (chunk := await response.content.readany()):
         call.feed(chunk)
         if data := call.take():
             watch.stage = "writing"
             await write(data)
             watch.spoke = now()
         watch.heard, watch.stage = now(), "idle"
-        if call.done:
-            break
+        if push and data and not call.done:
+            await tapped(response, pass_on)
     call.end()
+
+
+def _release(response: aiohttp.ClientResponse, linger: bool = False) -> None:
+    """Ends the connection, unless the whole response has arrived. Its last bytes may trail the last event."""
+    if not response.content.is_eof() and (transport := response.connection and response.connection.transport):
+        if linger:
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, _release, response)
+            return
+        transport.abort()  # a polite close of TLS takes data for 30 s more, and the model would think on
+    response.release()
 
 
 async def _whole(response: aiohttp.ClientResponse, watch: Watchdog, limit: int) -> bytes:

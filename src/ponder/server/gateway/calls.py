@@ -14,7 +14,7 @@ from ponder.core.receipt import Note, Receipt
 from ponder.routing.headers import order_from
 from ponder.routing.order import Order
 from ponder.runtime.runtime import Runtime
-from ponder.server.connection import WORK
+from ponder.server.connection import PUSH, WORK
 from ponder.server.exchange import Exchange, Headers
 from ponder.wire.registry import CLIENTS
 from ponder.wire.requests import model_in, request_object
@@ -66,7 +66,7 @@ class GatewayCall:
     async def _answer(self, user: str) -> None:
         runtime, call = self._runtime, self._call
         try:
-            await runtime.driver.run(call, runtime.config.timeouts, self._write)
+            await runtime.driver.run(call, runtime.config.timeouts, self._write, self._http.scope.get(PUSH))
             call.count()
             if records := call.records():
                 if self._client != "chat":
