@@ -70,8 +70,9 @@ async def _run(command: tuple[str, ...], environ: Mapping[str, str]) -> tuple[in
         *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=dict(environ), start_new_session=True
     )
     assert process.stdout and process.stderr
+    readers = [asyncio.create_task(_text(pipe)) for pipe in (process.stdout, process.stderr)]
     try:
-        output, errors = await asyncio.gather(_text(process.stdout), _text(process.stderr))
+        output, errors = await asyncio.gather(*readers)
         return await process.wait(), output, errors
     except BaseException:
         with suppress(ProcessLookupError, PermissionError):
@@ -79,6 +80,11 @@ async def _run(command: tuple[str, ...], environ: Mapping[str, str]) -> tuple[in
                 process.kill()
             else:
                 os.killpg(process.pid, signal.SIGKILL)
+        # A pipe that is not read to its end stays open, and prints a traceback once the loop has closed.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1):
+                await asyncio.gather(*readers, return_exceptions=True)
+                await process.communicate()
         raise
 
 
