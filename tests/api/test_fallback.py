@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.api.setting import config_for
-from tests.support.clients import API_ERRORS, WEATHER, Conversation
+from tests.support.clients import API_ERRORS, WEATHER, Conversation, plain_request
 from tests.support.fakes import Call, Gate, Raw, Reply
 from tests.support.fakes.server import NOWHERE
 from tests.support.models import every_client, known, streamed_and_not, wait_until
@@ -163,3 +163,10 @@ def test_keep_alives_are_no_first_byte(with_fallback, fake, client):
         wait_until(lambda: talk.raw)
         gate.open()
         assert (answer.result().text, answer.result().receipt["model"]) == ("Hello there.", known("gemini"))
+
+
+def test_an_agent_s_empty_list_replaces_the_host_s(with_fallback, fake):
+    gateway = with_fallback(fallback=["box/narrow"])
+    fake.play(down(503))
+    ok(gateway.http.post("/v1/chat/completions", json=plain_request("chat", "steady")), 503)
+    assert tried(fake) == ["box/deep"]

@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import closing
 
 import pytest
 
@@ -62,16 +63,23 @@ def test_a_body_far_larger_than_an_agent_s_is_served(fake, gateway):
     assert len(fake.last.text("system")) == 20_000_000
 
 
+@every_client
+@pytest.mark.parametrize("chunked", [False, True])
+def test_an_offer_of_http_2_is_passed_over(fake, gateway, client, chunked):
+    offer = {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c", "http2-settings": "AAMAAABk"}
+    body = json.dumps(plain_request(client, known("chat"))).encode()
+    with closing(gateway.connect()) as connection:
+        for _ in range(2):
+            connection.request("POST", PATHS[client], iter([body]) if chunked else body, JSON | offer)
+            assert b"Hello there." in connection.getresponse().read()
+
+
 def test_endless_headers_are_refused(fake, gateway):
-    connection = gateway.connect()
-    try:
-        connection.request(
-            "POST", PATHS["chat"], json.dumps(plain_request("chat", known("chat"))), JSON | {"x-long": "x" * 2**22}
-        )
-        assert connection.getresponse().status == 431
-    except ConnectionError:
-        pass  # refused while it was still being sent
-    connection.close()
+    with closing(gateway.connect()) as connection:
+        connection.connect()
+        # Just past the limit, so that nothing is left unread to reset the connection.
+        connection.sock.sendall(b"POST /v1/messages HTTP/1.1\r\nx-long: ".ljust(256 * 1024 + 1, b"x"))
+        assert connection.sock.recv(4096).startswith(b"HTTP/1.1 431 ")
     assert not fake.requests
     assert gateway.http.get("/healthz").status_code == 200
 

@@ -86,7 +86,7 @@ def test_a_200_that_holds_no_reply_is_an_error(fake, gateway, converse, upstream
 
 
 @pytest.mark.parametrize("fault", ["mute", "stall"])
-@pytest.mark.parametrize("upstream", ["chat", "messages"])
+@every_upstream
 @every_client
 @streamed_and_not
 def test_a_silent_provider_is_given_up_on_and_the_error_names_the_setting(
@@ -98,6 +98,15 @@ def test_a_silent_provider_is_given_up_on_and_the_error_names_the_setting(
         talk.say()
     assert_failed(talk, impatient)
     fake.wait_open(0)
+
+
+@every_client
+def test_a_provider_that_takes_no_connection_is_given_up_on(fake, converse, own_gateway, client):
+    with socket.create_server(("127.0.0.1", 0)) as mute:  # it never answers the TLS greeting
+        provider = fake.provider("chat", base_url=f"https://127.0.0.1:{mute.getsockname()[1]}/v1", discover=False)
+        gateway = own_gateway(providers={"mute": provider}, timeouts={"connect": 0.2})
+        with pytest.raises(API_ERRORS, match=r"timeouts\.connect"):
+            converse(client, "mute/m", via=gateway).say()
 
 
 @every_client

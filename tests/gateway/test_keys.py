@@ -64,10 +64,11 @@ def test_a_key_that_a_provider_echoes_appears_nowhere(fake, converse, own_gatewa
 
 @pytest.mark.parametrize("status", [302, 307, 308])
 @pytest.mark.parametrize("upstream", ["chat", "messages", "gemini"])
+@every_client
 @streamed_and_not
-def test_a_redirect_is_not_followed_by_the_gateway_nor_offered_to_the_client(fake, gateway, upstream, stream, status):
+def test_a_redirect_is_neither_followed_nor_offered_to_the_client(fake, gateway, client, upstream, stream, status):
     fake.play(Raw(b"", status, headers={"location": f"{fake.url}/elsewhere/v1/chat/completions"}))
-    response = gateway.http.post(PATHS["chat"], json=plain_request("chat", known(upstream), stream=stream))
+    response = gateway.http.post(PATHS[client], json=plain_request(client, known(upstream), stream=stream))
     assert (response.status_code, len(fake.requests), fake.lookups) == (502, 1, [])
     assert "location" not in response.headers
     assert "base_url" in response.json()["error"]["message"]
@@ -102,3 +103,12 @@ def test_with_users_every_route_wants_one_of_their_keys(fake, own_gateway, caplo
             assert gateway.http.post(path, json=body, headers=headers).json()["ponder"]["user"] == "ana"
         fake.requests.clear()
     assert [gateway.http.get(path).status_code for path in ("/v1/models", "/metrics", "/healthz")] == [401, 401, 200]
+
+
+@every_client
+def test_the_start_of_a_key_is_hidden_where_a_quotation_is_cut(fake, own_gateway, client):
+    key = "sk-proj-" + "0123456789abcdef" * 10
+    gateway = own_gateway({"FAKE_KEY": key})
+    fake.play(Raw(f"data: bad key {key}\n\n", content_type="text/event-stream"))
+    said = gateway.http.post(PATHS[client], json=plain_request(client, known("chat"), stream=True)).text
+    assert ("bad key [hidden]" in said, key[:12] in said) == (True, False)

@@ -14,10 +14,11 @@ import trustme
 
 from tests.support.clients import PATHS, events_of, plain_request
 from tests.support.command import Command
-from tests.support.models import every_client, wait_until
+from tests.support.models import every_client, streamed_and_not, wait_until
 
 WORDS = [f"word{number} " for number in range(6)]
 FLOOD = 200 * 2**20
+NO_CHUNK = b"not a length\r\n"
 
 
 def frame(text=None, finish=None):
@@ -47,7 +48,7 @@ class Provider(BaseHTTPRequestHandler):
                 if chunk is None:
                     self.close_connection = True
                     return
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
+                self.wfile.write(chunk if chunk is NO_CHUNK else b"%x\r\n%b\r\n" % (len(chunk), chunk))
                 server.sent += len(chunk)
                 time.sleep(server.pause)
             self.wfile.write(b"0\r\n\r\n")
@@ -65,7 +66,7 @@ def site(tmp_path_factory):
         server.socket, server.handle_error = context.wrap_socket(server.socket, server_side=True), lambda *_: None
         threading.Thread(target=server.serve_forever, daemon=True).start()
         box = {"type": "openai-compatible", "base_url": f"https://127.0.0.1:{server.server_port}", "discover": False}
-        ponder = Command(folder).configure({"providers": {"box": box}})
+        ponder = Command(folder).configure({"providers": {"box": box}, "timeouts": {"keep_alive": 2}})
         ponder.environ |= {"SSL_CERT_FILE": str(folder / "authority.pem"), "PONDER_HOME": str(folder)}
         with ponder.start("serve", "--port", "0") as process:
             try:
@@ -169,3 +170,45 @@ def test_a_client_that_stops_reading_holds_the_provider_up_and_loses_nothing(pro
         assert provider.sent < FLOOD
         reading.set()
         assert response.read().count(chunk) == provider.sent // len(chunk)
+
+
+def flooded(then):
+    """Chunks that leave ponder waiting for its client, and then more."""
+    yield frame("a")
+    yield frame("x" * 20_000_000)
+    time.sleep(1)
+    yield from then
+
+
+@every_client
+def test_what_arrived_while_the_client_was_slow_comes_before_the_error(provider, client):
+    with streaming(provider, flooded([*map(frame, WORDS), None]), client) as response:
+        assert provider.finished.wait(30)
+        time.sleep(0.2)
+        data = response.read()
+    assert words_in(data) == WORDS
+    assert b"broke off" in data
+
+
+@every_client
+def test_a_client_that_leaves_while_it_holds_the_provider_up_ends_the_call(provider, client):
+    with streaming(provider, flooded(frame("x" * 10_000) for _ in range(100_000)), client):
+        wait_until(lambda: provider.sent > 20_000_000, 30)
+    assert provider.finished.wait(10)
+
+
+@every_client
+@streamed_and_not
+def test_broken_chunking_is_the_provider_s_error(provider, client, stream):
+    provider.chunks = [frame(WORDS[0]), NO_CHUNK, *END]
+    response = provider.gateway.post(PATHS[client], json=plain_request(client, "box/m", stream=stream))
+    assert response.status_code == (200 if stream else 502)
+    assert re.search("broke off|not valid HTTP", response.text)
+
+
+@every_client
+def test_an_endless_reply_is_refused(provider, client):
+    provider.pause, provider.chunks = 0, (b" " * 2**20 for _ in range(1000))
+    response = provider.gateway.post(PATHS[client], json=plain_request(client, "box/m"))
+    assert (response.status_code, "larger than 128 MiB" in response.text) == (502, True)
+    assert provider.finished.wait(10) and provider.sent < FLOOD

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -136,3 +137,58 @@ def test_half_an_emoji_does_not_fail_a_call(fake, gateway, client, upstream):
         gateway.http.post(PATHS[client], content=body, headers={"content-type": "application/json"}).status_code == 200
     )
     assert fake.last.text("user").startswith("cut ")
+
+
+@streamed_and_not
+@pytest.mark.parametrize("upstream", ["chat", "responses", "converse"])
+def test_a_long_tool_name_of_a_messages_client_makes_the_round_trip(fake, converse, upstream, stream):
+    tools = [replace(WEATHER, name=f"mcp__{'server_' * 5}{which}{'_long' * 9}") for which in "ab"]
+    talk = converse("messages", known(upstream), tools=tools, stream=stream)
+    talk.say()
+    short = list(fake.last.tools)
+    assert [len(name) for name in short] == [64, 64]
+    fake.play(Reply(calls=[Call(short[1], {"city": "Oslo"})]))
+    assert [call.name for call in talk.say().calls] == [tools[1].name]
+    talk.give("wet")
+    assert json.dumps(fake.last.body).count(short[1]) == 2
+
+
+def test_a_cap_under_the_least_that_responses_takes_is_raised(fake, converse):
+    answer = converse("messages", known("responses")).say(cap=1)
+    assert (fake.last.cap, "cap_raised" in answer.codes) == (16, True)
+
+
+def test_claude_gets_no_e_mail_address_as_the_user(fake, converse):
+    converse("chat", known("messages")).say(body={"user": "ana@example.com"})
+    assert fake.last.at("metadata.user_id").isalnum()
+
+
+@pytest.mark.parametrize("upstream", ["messages", "converse"])
+def test_a_reply_to_continue_does_not_end_in_white_space(fake, gateway, upstream):
+    messages = [{"role": "user", "content": "Count."}, {"role": "assistant", "content": "One, \n"}]
+    gateway.http.post(PATHS["chat"], json={"model": known(upstream), "messages": messages})
+    assert fake.requests[0].body["messages"][-1]["content"][0]["text"] == "One,"
+
+
+def failed_tool_loop(gateway, model):
+    call = {"type": "tool_use", "id": "call_1", "name": "weather", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "call_1", "content": "No city.", "is_error": True}
+    body = plain_request("messages", model, tools=[{"name": "weather", "input_schema": WEATHER.schema}])
+    body["messages"] += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    gateway.http.post(PATHS["messages"], json=body)
+
+
+def test_only_bedrock_s_claude_and_nova_get_a_tool_s_status(fake, gateway):
+    for model in (known("converse"), "converse/us.meta.llama3-3-70b-instruct-v1:0"):
+        failed_tool_loop(gateway, model)
+    claude, llama = (seen.body["messages"][-1]["content"][0]["toolResult"] for seen in fake.requests)
+    assert (claude["status"], claude["content"]) == ("error", [{"text": "No city."}])
+    assert ("status" in llama, llama["content"]) == (False, [{"text": "The tool failed."}, {"text": "No city."}])
+
+
+def test_vertex_gets_no_call_ids(fake, start_gateway):
+    providers = {"studio": fake.provider("gemini"), "vertex": fake.provider("gemini", type="google-vertex")}
+    gateway = start_gateway({"providers": providers})
+    for name in providers:
+        failed_tool_loop(gateway, f"{name}/gemini-2.5-pro")
+    assert [json.dumps(seen.body).count('"id": "call_1"') for seen in fake.requests] == [2, 0]

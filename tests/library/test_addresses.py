@@ -158,3 +158,11 @@ def test_a_background_response_comes_back_queued(fake, sdk):
 def test_a_bad_setting_is_named_when_the_client_is_made(make, settings, told):
     with pytest.raises(ponder.PonderError, match=told):
         make(**settings)
+
+
+def test_a_strict_refusal_has_a_receipt(sdk):
+    observed = []
+    with pytest.raises(openai.BadRequestError) as refused:
+        ask(sdk(settings={"strict": True, "on_receipt": observed.append}), "gpt-5.5")
+    assert [ponder.receipt(refused.value)] == observed
+    assert (observed[0].requested, observed[0].outcome) == ("max", "error")

@@ -47,7 +47,7 @@ def test_xhigh_is_refused_once_and_repaired(start_gateway, compatible):
     first, second = (say(gateway, "xhigh", 8) for _ in range(2))
     assert (first.receipt["attempts"], second.receipt["attempts"]) == (2, 1)
     assert first.receipt["applied"] == second.receipt["applied"] == "high"
-    assert "repaired_effort" in first.codes
+    assert "repaired_level" in first.codes
 
 
 def test_ask_switches_off_thinks_and_repairs(tmp_path, compatible):

@@ -136,6 +136,13 @@ def test_forged_state_cannot_set_other_fields():
     assert chat.encode_request(Request(messages=(turn,)), target(), Notes())["messages"] == [ECHO]
 
 
+def test_a_detail_with_no_type_goes_back_as_it_is():
+    data = {"unsigned": "a", "detail": {"": "b"}}
+    turn = Message("assistant", (Thinking("", State(target().origin, data)), Text("4")))
+    sent = chat.encode_request(Request(messages=(turn,)), target(), Notes())["messages"]
+    assert sent[0]["reasoning_details"] == [{"": "b", "text": "a"}]
+
+
 def test_a_signature_on_a_turn_without_calls_goes_only_to_its_origin():
     stored = chat.records(replied({"reasoning_details": [ENCRYPTED]}, {"content": "4"}), target().origin, relayed=True)
     answer = {"role": "assistant", "content": "4"}

@@ -26,6 +26,7 @@ from ponder.core.paths import JsonObject, read_path
 from ponder.core.profile import Dialect
 from ponder.core.receipt import Note, Receipt
 from ponder.core.repair import taught
+from ponder.core.secrets import HIDDEN
 from ponder.core.target import Target
 from ponder.wire.dialect import Exchange, Outlet
 from ponder.wire.jsontext import dumps, dumps_changed
@@ -227,7 +228,7 @@ class Call:
         assert reading.outlet
         frame = reading.error_frame
         # The provider's own frame goes on, unless the driver has had to take a key out of it.
-        own = frame if frame and self.draft.relayed and b"[hidden]" not in failure.body else None
+        own = frame if frame and self.draft.relayed and HIDDEN.encode() not in failure.body else None
         return self.take() + reading.outlet.fail(failure, own)
 
     def _read(self) -> Reading:

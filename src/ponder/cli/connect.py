@@ -1,6 +1,7 @@
 """Finds the running server for a command that speaks the HTTP API, or starts one for as long as the command runs."""
 
 import asyncio
+import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +24,8 @@ class Connection(Struct, frozen=True):
 def connected(config: Path | None, environ: Mapping[str, str], start: bool) -> Iterator[Connection]:
     key = environ.get("PONDER_KEY", "").strip() or None
     if url := running_address(home(environ)):
+        if config and str(config) != environ.get("PONDER_CONFIG"):
+            print(f"The server at {url} is running, so its config holds and --config is not read.", file=sys.stderr)
         yield Connection(url, key, own=False)
     elif start:
         with _own_server(config, environ) as url:

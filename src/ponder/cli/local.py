@@ -7,8 +7,11 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from ponder.cli.logs import show_log
 from ponder.config.schema import LOCAL_USER
+from ponder.core.errors import Unauthenticated
 from ponder.runtime.runtime import Runtime
 from ponder.server.access import Access
 
@@ -29,4 +32,11 @@ def acting_user(runtime: Runtime) -> str:
     """The user whose key is in PONDER_KEY, where the config has users."""
     if not (key := runtime.environ.get("PONDER_KEY", "").strip()):
         return LOCAL_USER
-    return Access(runtime.config, runtime.environ).caller({"x-api-key": key}).name
+    config = runtime.config
+    known = {name: user for name, user in config.users.items() if runtime.environ.get(user.key_env, "").strip()}
+    if config.users and not known:
+        raise Unauthenticated(
+            "This command runs without the server, so it cannot tell whose key PONDER_KEY is. Also put the key in the "
+            f"variable that your `key_env` names, or unset PONDER_KEY to run as {LOCAL_USER}."
+        )
+    return Access(replace(config, users=known), runtime.environ).caller({"x-api-key": key}).name

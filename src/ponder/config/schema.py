@@ -73,7 +73,7 @@ class AgentConfig(_Scope, frozen=True, kw_only=True):
     model: str | None = None
     system: str | None = None
     turn: str | None = None  # the kind of turn that Auto starts from
-    fallback: tuple[str, ...] = ()
+    fallback: tuple[str, ...] | None = None
     purposes: dict[str, Effort] = {}
     history: History | None = None
     thinking_content: ThinkingContent | None = None

@@ -9,7 +9,8 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from ponder.core.receipt import Receipt
 
-_LONGEST_QUOTE = 80
+LONGEST_QUOTE = 80
+CUT = "…"
 
 
 class PonderError(Exception):
@@ -100,10 +101,10 @@ def failure_of(error: PonderError) -> Failure:
 def quoted(value: object) -> str:
     """A user's value, safe to print and short enough to read."""
     text = repr(value)
-    return text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}…"
+    return text if len(text) <= LONGEST_QUOTE else text[:LONGEST_QUOTE] + CUT
 
 
 def did_you_mean(word: object, valid: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence, with a leading space, that names the nearest valid word; empty when none is near."""
-    nearest = get_close_matches(str(word)[:_LONGEST_QUOTE].strip().lower(), list(valid), n=1, cutoff=cutoff)
+    nearest = get_close_matches(str(word)[:LONGEST_QUOTE].strip().lower(), list(valid), n=1, cutoff=cutoff)
     return f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -217,5 +217,5 @@ def _refused(wanted: Wanted, profile: Profile) -> UnsupportedEffort:
     accepted = f"It accepts: {', '.join(offered)}." if offered else "It has no effort control."
     return UnsupportedEffort(
         f"This model does not take the effort {wanted!r}. {accepted} To get the nearest level, leave out --strict "
-        "and `unsupported: refuse`."
+        "(`strict` in Python) and `unsupported: refuse`."
     )

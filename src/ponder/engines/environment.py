@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from ponder.core.addresses import is_loopback
-from ponder.engines.program import SHORTEST_KEY
+from ponder.core.secrets import SHORTEST_KEY
 from ponder.routing.router import Router
 
 _RUN_MARKS = ("ANTHROPIC_CUSTOM_HEADERS", "OPENCODE_CONFIG_CONTENT")  # as `ponder run` sets them

@@ -17,6 +17,7 @@ import msgspec
 
 from ponder.core.errors import Failure, UpstreamError, quoted
 from ponder.core.paths import JsonObject
+from ponder.core.secrets import without_keys
 from ponder.core.target import Provider
 from ponder.wire.jsontext import dumps, loads
 
@@ -29,7 +30,6 @@ _STDERR_KEPT = 16 * 1024  # more, so that a key is hidden before the cut can hal
 _GRACE_SECONDS = 2
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _KEY_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
-SHORTEST_KEY = 8  # a shorter value is a placeholder, or an ordinary word
 # Its input is a pipe from ponder, so the second `read` returns when ponder dies, by whatever signal.
 _GUARD = 'read -r group; read -r _; kill -s TERM -- "-$group"; sleep 1; kill -s KILL -- "-$group"; rm -rf -- "$1"'
 
@@ -158,11 +158,8 @@ class Program:
 
     def scrubbed(self, text: str) -> str:
         """The program's words without terminal codes, and without any key of its environment, which errors quote."""
-        text = _TERMINAL_CODES.sub("", text)
         keys = (value for name, value in self._environ.items() if _KEY_NAME.search(name))
-        for key in sorted((key for key in keys if len(key) >= SHORTEST_KEY), key=len, reverse=True):
-            text = text.replace(key, "[hidden]")
-        return text
+        return without_keys(_TERMINAL_CODES.sub("", text), keys)
 
     async def stop(self) -> None:
         """Closes the program's input, which asks it to end; then kills it with whatever it started."""

@@ -206,7 +206,8 @@ class Router:
 
     def _fallbacks(self, order: Order) -> Sequence[str]:
         agent = self.config.agents.get(order.agent or "", _NO_AGENT)
-        return () if order.bare else agent.fallback or self.config.fallback
+        own = self.config.fallback if agent.fallback is None else agent.fallback
+        return () if order.bare else own
 
     def _layers_model(self, order: Order) -> tuple[str, Effort | None]:
         for rung in self.rungs(order):

@@ -20,6 +20,7 @@ from ponder.core.errors import Failure, InvalidArgument, PonderError, UpstreamEr
 from ponder.core.paths import JsonObject, with_path
 from ponder.core.profile import Dialect
 from ponder.core.receipt import Receipt
+from ponder.core.secrets import without_keys
 from ponder.routing.headers import order_from
 from ponder.sdk.addresses import Addresses
 from ponder.sdk.kept import Kept
@@ -32,7 +33,6 @@ from ponder.wire.requests import model_in, request_object
 Observer = Callable[[Receipt], object]
 
 _OF_THE_BODY = ("content-length", "content-encoding", "transfer-encoding", "etag", "content-md5")
-_SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
 # The SDKs' stream helpers build their final reply on the first event, and drop what they do not know of later ones.
 _OPENING_SLOTS: dict[Dialect, str] = {"chat": "ponder", "messages": "message.ponder"}
 
@@ -40,11 +40,17 @@ _OPENING_SLOTS: dict[Dialect, str] = {"chat": "ponder", "messages": "message.pon
 class Refused(Exception):
     """Carries the error response to a request that ponder will not send."""
 
-    def __init__(self, request: httpx2.Request, client: Dialect, error: PonderError) -> None:
+    def __init__(
+        self, request: httpx2.Request, client: Dialect, error: PonderError, receipt: Receipt | None = None
+    ) -> None:
         # A response, because Anthropic's SDK takes any exception for a lost connection, and tries again.
         status, body = error_reply(client, failure_of(error), same_dialect=False)
         self.response = httpx2.Response(
-            status, headers={"content-type": "application/json"}, content=body, request=request
+            status,
+            headers={"content-type": "application/json"},
+            content=body,
+            request=request,
+            extensions={LIVE_RECEIPT: receipt},
         )
         self.response.elapsed = timedelta()
 
@@ -67,10 +73,15 @@ class Passages:
             records = self._kept.records(CLIENTS[client].record_keys(body))
             job = Job(client=client, body=body, text=request.content, headers=headers, records=records)
             call = router.call(order, job)
-            call.prepare()
         except PonderError as error:
             raise Refused(request, client, error) from None
-        return Passage(request, client, call, self._kept, self._observer)
+        passage = Passage(request, client, call, self._kept, self._observer)
+        try:
+            call.prepare()
+        except PonderError as error:
+            passage.close(error)
+            raise Refused(request, client, error, call.receipt) from None
+        return passage
 
 
 class Passage:
@@ -183,8 +194,7 @@ class Passage:
         return marked or data
 
     def _scrubbed(self, text: str) -> str:
-        key = key_of(self._request)
-        return text.replace(key, "[hidden]") if len(key) >= _SHORTEST_SECRET else text
+        return without_keys(text, [key_of(self._request)])
 
 
 def _refusal(response: httpx2.Response, body: bytes) -> Failure:

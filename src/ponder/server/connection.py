@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import httptools
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -48,15 +49,30 @@ class Connection(HttpToolsProtocol):
         super().__init__(*arguments, **options)
         self._work: set[asyncio.Task[Any]] = set()
         self._unread = 0  # bytes since the parser last reached a body or the end of a request
+        self._plain_head = b""  # of a request that offered an upgrade
 
     def data_received(self, data: bytes) -> None:
         self._unread += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserError:
+            self.send_400_response("This is not a valid HTTP request.")
+        except httptools.HttpParserUpgrade as stopped:
+            # Java's HttpClient offers HTTP/2 on every call, and the parser skips the body of a request that does.
+            head, self._plain_head, self.parser = self._plain_head, b"", httptools.HttpRequestParser(self)
+            if head:
+                self.data_received(head + data[stopped.args[0] :])
         if self._unread > MOST_HEADER_BYTES:
             self.transport.write(_TOO_LARGE)
             self.transport.close()
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade() and self.parser.get_method() == b"POST":
+            line = b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            fields = (b"%b: %b" % field for field in self.headers if field[0] != b"upgrade")
+            self._plain_head = b"\r\n".join((line, *fields, b"", b""))
+            return
         self.scope[WORK] = self._work  # type: ignore[literal-required]
         super().on_headers_complete()
         if self.url.startswith(b"/v1/") and self.scope["method"] == "POST" and not self.expect_100_continue:
@@ -69,7 +85,8 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._unread = 0
-        super().on_message_complete()
+        if not self._plain_head:
+            super().on_message_complete()
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

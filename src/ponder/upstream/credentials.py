@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from ponder.core.errors import MissingKey
+from ponder.core.secrets import SHORTEST_KEY, without_keys
 from ponder.core.target import Provider, key_header
 from ponder.upstream.clouds import AwsSigner, google_token
 from ponder.upstream.key_command import command_token
 from ponder.upstream.tokens import Renewed
 
-HIDDEN = "[hidden]"
 _PADDING = " \t\r\n\ufeff\u00a0\u200b"
-_SHORTEST_SECRET = 8  # placeholders such as "none" and "ollama" are also ordinary words
 _MOST_SECRETS = 256
 _SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
@@ -55,9 +54,7 @@ class Credentials:
         return provider.auth == "aws" and not self._key(provider) and self._aws.forget()
 
     def scrub(self, text: str) -> str:
-        for secret in sorted((secret for secret in self._secrets if secret in text), key=len, reverse=True):
-            text = text.replace(secret, HIDDEN)
-        return text
+        return without_keys(text, self._secrets)
 
     def _key(self, provider: Provider) -> str | None:
         for variable in () if provider.key_command else provider.key_env:
@@ -89,7 +86,7 @@ class Credentials:
             self._on_new_token(provider, secret)
 
     def _remember(self, secret: str) -> None:
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_KEY:
             self._secrets[secret] = self._secrets.pop(secret, None)
             if len(self._secrets) > _MOST_SECRETS:
                 del self._secrets[next(iter(self._secrets))]

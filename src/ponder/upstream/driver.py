@@ -14,6 +14,7 @@ from ponder.config.schema import Timeouts
 from ponder.core.error_bodies import read_failure
 from ponder.core.errors import ConfigError, Failure, InvalidArgument, MissingKey, UpstreamError, broken_reply
 from ponder.core.target import Provider, Target
+from ponder.upstream.chunks import is_abandoned, next_chunk
 from ponder.upstream.credentials import Credentials
 from ponder.upstream.tap import tapped
 from ponder.upstream.watchdog import Watchdog
@@ -98,9 +99,10 @@ class Driver:
                 response = await self._send(draft, draft.url, call.request(), timeouts.connect)
             answered = True
             try:
-                call.reply_headers = response.headers
+                call.reply_headers, watch.abandoned = response.headers, partial(is_abandoned, response)
                 await _read(response, call, watch, write, push)
             finally:
+                watch.abandoned = None
                 _release(response, linger=call.heard_all)
         except UpstreamError as error:
             return error.failure
@@ -155,7 +157,7 @@ async def _read_stream(
             return push(data) and not call.done
         return not call.done
 
-    while not call.done and (chunk := await response.content.readany()):
+    while not call.done and (chunk := await next_chunk(response)):
         call.feed(chunk)
         if data := call.take():
             watch.stage = "writing"
@@ -181,7 +183,7 @@ async def _whole(response: aiohttp.ClientResponse, watch: Watchdog, limit: int) 
     """Stops reading just past `limit`."""
     content, chunks, size = response.content, [], 0
     while size <= limit and not content.at_eof():
-        chunks.append(chunk := await content.readany())
+        chunks.append(chunk := await next_chunk(response))
         size += len(chunk)
         watch.heard, watch.stage = asyncio.get_running_loop().time(), "idle"
     return b"".join(chunks)

@@ -13,6 +13,8 @@ async def tapped(response: aiohttp.ClientResponse, take: Callable[[bytes], bool]
     content = response.content
 
     def step() -> bool:
+        if content.exception():
+            return False
         chunk = content.read_nowait()
         return (not chunk or take(chunk)) and len(chunk) <= _LARGEST_CHUNK and not content.is_eof()
 

@@ -10,13 +10,12 @@ from ponder.core.errors import Failure
 class Watchdog:
     """Ends a wait by cancelling the task that made it, with the reason in `failure`."""
 
-    __slots__ = ("_beat", "_beating", "_loop", "_task", "_timeouts", "_timer", "failure", "heard", "spoke", "stage")
-
     def __init__(self, timeouts: Timeouts, beat: Callable[[], Awaitable[None]] | None) -> None:
         self._loop, self._timeouts, self._beat = asyncio.get_running_loop(), timeouts, beat
         self._task = asyncio.current_task()
         self._beating: asyncio.Future[None] | None = None
         self.failure: Failure | None = None
+        self.abandoned: Callable[[], bool] | None = None  # whether the response that is being read can never end
         self.heard = self.spoke = self._loop.time()  # when the provider last sent, and when the client last got
         self.stage = "first_byte"  # the timeout that applies; "writing" while a slow client holds the call up
         self._timer = self._loop.call_later(self._pause(), self._check)
@@ -45,7 +44,9 @@ class Watchdog:
         self._timer = self._loop.call_later(self._pause(), self._check)
         if self.stage == "writing":
             return
-        if now - self.heard >= (limit := getattr(self._timeouts, self.stage)):
+        if self.abandoned and self.abandoned():
+            self.end(Failure(502, "The provider's reply is not valid HTTP. Try again.", "broken_reply"))
+        elif now - self.heard >= (limit := getattr(self._timeouts, self.stage)):
             text = f"The provider sent nothing for {limit:g} s. To wait longer, raise timeouts.{self.stage}."
             self.end(Failure(504, text, "timeout"))
         elif (

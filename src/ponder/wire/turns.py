@@ -6,6 +6,8 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, takewhile
 
+from msgspec.structs import replace
+
 from ponder.core.messages import Message, Part, Text, Thinking, ToolCall, ToolResult
 from ponder.core.paths import JsonObject
 from ponder.core.receipt import Notes
@@ -34,6 +36,13 @@ def alternating(messages: Sequence[Message], origin: str) -> tuple[list[Text], l
     if system and not conversation:
         return [], [Message("user", tuple(system))]
     return system, conversation
+
+
+def with_trimmed_prefill(turns: list[Message]) -> list[Message]:
+    """Claude refuses to continue a reply that ends in white space."""
+    if not (turns and turns[-1].role == "assistant" and isinstance(last := turns[-1].parts[-1], Text)):
+        return turns
+    return [*turns[:-1], replace(turns[-1], parts=(*turns[-1].parts[:-1], replace(last, text=last.text.rstrip())))]
 
 
 def safe_call_id(call_id: str) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable
 
 from ponder.call.answers import RECEIPT_HEADER, error_reply, passed_headers, receipt_header
 from ponder.call.call import Call
@@ -88,9 +87,14 @@ class GatewayCall:
         else:
             await self._http.reply(200, call.finish(final), self._headers(final))
 
-    def _write(self, data: bytes) -> Awaitable[None]:
+    async def _write(self, data: bytes) -> None:
         message = {"type": "http.response.body", "body": data, "more_body": True}
-        return self._http.send(message) if self._http.started else self._begin_stream(message)
+        if not self._http.started:
+            await self._begin_stream(message)
+        elif not (push := self._http.scope.get(PUSH)):
+            await self._http.send(message)
+        elif not push(data):  # before the wait for a slow client, or what is pushed meanwhile would overtake it
+            await self._http.send(message | {"body": b""})
 
     async def _begin_stream(self, message: JsonObject) -> None:
         await self._http.start_stream(self._headers(self._call.receipt.to_dict()))

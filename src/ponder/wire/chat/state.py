@@ -146,7 +146,8 @@ def _merged(fragments: Iterable[JsonObject]) -> list[JsonObject]:
     """Streamed `reasoning_details`, as a whole reply would have them."""
     entries: list[tuple[JsonObject, list[str]]] = []
     for fragment in fragments:
-        text = fragment.get(_DETAIL_TEXTS.get(str(fragment.get("type")), ""))
+        field = _DETAIL_TEXTS.get(str(fragment.get("type")))
+        text = fragment.get(field) if field else None
         if entries and _continues(entries[-1][0], fragment, bool(text)):
             entries[-1][0].update((key, value) for key, value in fragment.items() if value)
         else:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from ponder.core.errors import InvalidArgument, quoted
 from ponder.core.messages import Document, Image, Message, Text, Thinking, ToolCall, ToolResult
 from ponder.core.paths import JsonObject
-from ponder.core.profile import Profile
 from ponder.core.receipt import Notes
+from ponder.core.target import Target
 from ponder.wire.turns import CallIds, arguments_object
 
 _IMAGE_FORMATS = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
@@ -24,14 +24,16 @@ _DOCUMENT_FORMATS = {
 }
 _OWN_CALL_ID = re.compile(r"[a-zA-Z0-9_.:-]{1,64}")
 _NAME_WORD = re.compile(r"[a-zA-Z0-9()\[\]-]+")
+_TAKES_STATUS = re.compile("claude|nova")  # the API's reference names these two
 _LONGEST_NAME = 180
 
 
 class ContentEncoder:
     """Encodes one request, in which call ids and document names must be unique."""
 
-    def __init__(self, profile: Profile, notes: Notes) -> None:
-        self._profile = profile
+    def __init__(self, target: Target, notes: Notes) -> None:
+        self._profile = target.profile
+        self._takes_status = bool(_TAKES_STATUS.search(target.model))
         self._notes = notes
         self._ids = CallIds()
         self._documents = 0
@@ -80,8 +82,10 @@ class ContentEncoder:
 
     def _result(self, result: ToolResult) -> JsonObject:
         content = [self._content(part) for part in result.content if not isinstance(part, Text) or part.text.strip()]
+        if result.is_error and not self._takes_status:
+            content.insert(0, {"text": "The tool failed."})
         block = {"toolUseId": self._ids.of_result(result.call_id), "content": content or [{"text": "(no output)"}]}
-        return {"toolResult": block | {"status": "error"} if result.is_error else block}
+        return {"toolResult": block | {"status": "error"} if result.is_error and self._takes_status else block}
 
     def _content(self, part: Text | Image | Document) -> JsonObject:
         if isinstance(part, Text):

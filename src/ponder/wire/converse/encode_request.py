@@ -7,7 +7,7 @@ from ponder.core.target import Target
 from ponder.wire.converse.encode_content import ContentEncoder
 from ponder.wire.jsontext import dumps
 from ponder.wire.narrowing import json_mode_instruction, note_fields_unsent, temperature_up_to_one
-from ponder.wire.turns import alternating
+from ponder.wire.turns import alternating, with_trimmed_prefill
 
 
 def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject:
@@ -16,7 +16,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
     if turns and turns[0].role == "assistant":
         notes.add("opening_added", "a user message was put first: this provider refuses any other opening")
         turns.insert(0, Message("user", (Text("(The conversation begins.)"),)))
-    content = ContentEncoder(target.profile, notes)
+    content = ContentEncoder(target, notes)
     inference = {
         "maxTokens": request.max_tokens,
         "temperature": temperature_up_to_one(request, notes),
@@ -29,7 +29,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
         "inferenceConfig": {name: value for name, value in inference.items() if value is not None},
         "outputConfig": _output_config(request),
     }
-    messages = [{"role": turn.role, "content": content.blocks(turn)} for turn in turns]
+    messages = [{"role": turn.role, "content": content.blocks(turn)} for turn in with_trimmed_prefill(turns)]
     return {name: section for name, section in sections.items() if section} | {"messages": messages}
 
 

@@ -24,7 +24,16 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
         "toolConfig": request.tools and _tool_config(request),
         "generationConfig": _generation_config(request),
     }
-    return {"contents": list(_contents(turns, notes))} | {key: value for key, value in body.items() if value}
+    contents = list(_contents(turns, notes))
+    if target.provider.auth == "vertex":
+        _remove_call_ids(contents)
+    return {"contents": contents} | {key: value for key, value in body.items() if value}
+
+
+def _remove_call_ids(contents: list[JsonObject]) -> None:
+    """Vertex refuses the field on many models."""
+    for part in (part for content in contents for part in content["parts"]):
+        part.get("functionCall", part.get("functionResponse", {})).pop("id", None)
 
 
 def _note_dropped(request: Request, notes: Notes) -> None:

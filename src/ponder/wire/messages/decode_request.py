@@ -11,6 +11,7 @@ from ponder.wire.jsontext import loads
 from ponder.wire.messages.billing import without_billing_line
 from ponder.wire.messages.decode_content import ContentDecoder
 from ponder.wire.messages.layout import CONTEXT_EDITS, LAYOUT, clears_thinking
+from ponder.wire.messages.tool_names import with_short_names
 from ponder.wire.past import Past
 
 _CARRIED = {
@@ -30,7 +31,7 @@ def decode_request(body: JsonObject, past: Past, notes: Notes) -> Request:
     choice = optional(body, "tool_choice", dict) or {}
     one_call = optional(choice, "disable_parallel_tool_use", bool, "tool_choice")
     user, session = _caller(body)
-    return Request(
+    request = Request(
         messages=messages,
         stream=bool(optional(body, "stream", bool)),
         tools=tuple(tools.values()),
@@ -47,6 +48,7 @@ def decode_request(body: JsonObject, past: Past, notes: Notes) -> Request:
         wants_thinking_text=read_path(body, "thinking.type") in ("adaptive", "enabled")
         and read_path(body, "thinking.display") in (None, "summarized"),
     )
+    return with_short_names(request)
 
 
 def _check_fields(body: JsonObject, notes: Notes) -> None:

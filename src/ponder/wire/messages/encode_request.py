@@ -8,8 +8,10 @@ from ponder.core.target import Target
 from ponder.wire.fields import plain_text_of
 from ponder.wire.messages.thinking import provider_block
 from ponder.wire.narrowing import json_mode_instruction, note_fields_unsent, temperature_up_to_one
-from ponder.wire.past import UNREADABLE
-from ponder.wire.turns import CallIds, alternating, arguments_object
+from ponder.wire.past import UNREADABLE, slot_key
+from ponder.wire.turns import CallIds, alternating, arguments_object, with_trimmed_prefill
+
+_LONGEST_USER = 256
 
 
 def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject:
@@ -18,7 +20,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
     ids = CallIds()
     messages = [
         {"role": turn.role, "content": [block for part in turn.parts if (block := _block(part, ids, notes))]}
-        for turn in turns
+        for turn in with_trimmed_prefill(turns)
     ]
     schema = request.output_format.schema if request.output_format else None
     return _present(
@@ -33,7 +35,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
         top_p=request.top_p,
         top_k=request.top_k,
         stop_sequences=_stop_sequences(request, notes),
-        metadata={"user_id": request.user} if request.user else None,
+        metadata={"user_id": _opaque(request.user)} if request.user else None,
         messages=messages,
     )
 
@@ -109,6 +111,11 @@ def _stop_sequences(request: Request, notes: Notes) -> list[str] | None:
     if len(sequences) < len(request.stop):
         notes.add("dropped", "a stop sequence of white space alone was dropped: this provider refuses it")
     return sequences or None
+
+
+def _opaque(user: str) -> str:
+    """Anthropic refuses an id that looks like an e-mail address, or is long."""
+    return slot_key(user) if "@" in user or len(user) > _LONGEST_USER else user
 
 
 def _present(**fields: object) -> JsonObject:

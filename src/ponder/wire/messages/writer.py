@@ -12,6 +12,7 @@ from ponder.wire.frames import Frame
 from ponder.wire.messages.blocks import MESSAGE_STOP, PING, Blocks, event_bytes
 from ponder.wire.messages.errors import error_body
 from ponder.wire.messages.thinking import sealed_block
+from ponder.wire.messages.tool_names import client_name
 from ponder.wire.turns import arguments_object
 
 _REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "refusal": "refusal"}
@@ -31,6 +32,8 @@ class Writer:
                 written = self._start(event.usage if type(event) is Started else None)
             if self._expects_thinking and isinstance(event, TextDelta | ToolStart):
                 self._expects_thinking = False
+            if type(event) is ToolStart:
+                event = ToolStart(event.id, client_name(event.name, self._exchange.body))
             written += self._blocks.write(event)
         return written
 
@@ -68,8 +71,8 @@ def encode_reply(turn: Message, ending: Ending, exchange: Exchange) -> JsonObjec
         elif isinstance(part, Text):
             content.append({"type": "text", "text": part.text})
         elif isinstance(part, ToolCall):
-            arguments = arguments_object(part, Notes())
-            content.append({"type": "tool_use", "id": part.id, "name": part.name, "input": arguments})
+            name, arguments = client_name(part.name, exchange.body), arguments_object(part, Notes())
+            content.append({"type": "tool_use", "id": part.id, "name": name, "input": arguments})
     usage = {"input_tokens": 0, **_usage(ending.usage)}
     return {**_heading(exchange), "content": content, **_stop(ending), "usage": usage}
 

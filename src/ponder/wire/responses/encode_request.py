@@ -27,6 +27,7 @@ from ponder.wire.responses.reasoning import ENCRYPTED, Reasoning, can_reason, re
 from ponder.wire.turns import CallIds
 
 _LONGEST_KEY = 64  # of `user`, `prompt_cache_key` and `call_id`
+_LEAST_CAP = 16
 _NO_SUCH_FIELD = ("top_k", "frequency_penalty", "presence_penalty", "seed", "stop")
 
 
@@ -42,7 +43,7 @@ def encode_request(request: Request, target: Target, notes: Notes) -> JsonObject
         "tool_choice": _tool_choice(request.tool_choice) if request.tools and request.tool_choice else None,
         "parallel_tool_calls": request.parallel_tools if request.tools else None,
         "text": request.output_format and {"format": _format(request.output_format)},
-        "max_output_tokens": request.max_tokens,
+        "max_output_tokens": _cap(request.max_tokens, notes),
         "temperature": request.temperature,
         "top_p": request.top_p,
         "user": _short(request.user),
@@ -156,6 +157,14 @@ def _format(form: OutputFormat) -> JsonObject:
     if form.schema is None:
         return {"type": "json_object"}
     return {"type": "json_schema", "name": form.name or "output", "schema": form.schema, "strict": bool(form.strict)}
+
+
+def _cap(tokens: int | None, notes: Notes) -> int | None:
+    """Claude Code checks a model with a call for one token."""
+    if tokens is None or not 0 < tokens < _LEAST_CAP:
+        return tokens
+    notes.add("cap_raised", f"the output cap of {tokens} was raised to {_LEAST_CAP}, this provider's lowest")
+    return _LEAST_CAP
 
 
 def _short(key: str | None) -> str | None:
