@@ -25,6 +25,17 @@ def test_with_no_config_and_no_key_it_starts_and_says_how_to_add_a_provider(pond
     assert "ANTHROPIC_API_KEY" in said
 
 
+def test_a_command_that_joins_the_server_says_that_its_own_config_is_not_read(ponder):
+    (ponder.folder / "other.yaml").write_text("effort: low\n")
+    with ponder.start("serve", "--port", "0") as server:
+        try:
+            server.stdout.readline()
+            assert "--config is not read" in ponder("log", "--config", "other.yaml").stderr
+            assert "--config" not in ponder("log").stderr
+        finally:
+            server.terminate()
+
+
 def test_a_port_in_use_is_named(ponder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])

@@ -18,8 +18,8 @@ import psutil
 import pytest
 
 from ponder.server.address import running_address
-from tests.support.clients import API_ERRORS, CLIENTS, WEATHER, Conversation
-from tests.support.fakes import ENVIRON, Call, Gate, Reply
+from tests.support.clients import API_ERRORS, CLIENTS, PATHS, WEATHER, Conversation
+from tests.support.fakes import ENVIRON, Call, Gate, Raw, Reply
 from tests.support.models import config_for, known, wait_until
 from tests.support.postgres import own_postgres
 
@@ -102,13 +102,17 @@ def test_streams_that_outlast_the_grace_end_as_errors(fake, serve):
     assert "Traceback" not in server.log.read_text()
 
 
+def cap_memory(server):
+    cap = server.process.memory_info().data + 400 * 2**20
+    server.process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
+
+
 @linux_only
 def test_endless_input_is_refused_under_a_cap_on_memory(fake, converse, serve):
     server = serve()
     talk = converse("chat", known("chat"), via=server)
     talk.say()
-    cap = server.process.memory_info().data + 400 * 2**20
-    server.process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
+    cap_memory(server)
     opening = b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
     megabyte = b" " * 2**20
     endless = {
@@ -124,6 +128,25 @@ def test_endless_input_is_refused_under_a_cap_on_memory(fake, converse, serve):
                 for _ in range(1000):
                     connection.send(piece)
     assert talk.say().text == "Hello there."
+    assert "MemoryError" not in server.log.read_text()
+
+
+@linux_only
+def test_endless_nesting_and_frames_are_refused_under_a_cap_on_memory(fake, converse, serve):
+    server = serve()
+    converse("chat", known("chat"), via=server).say()
+    cap_memory(server)
+    nested = {
+        "content": b'{"model":"box/m","messages":' + b"[" * 2**25,
+        "headers": {"content-type": "application/json"},
+    }
+    for client in CLIENTS:
+        response = httpx2.post(server.url + PATHS[client], **nested, timeout=30, trust_env=False)
+        assert (response.status_code, "deep" in response.text) == (400, True), response.text
+        fake.play(Raw([b"data: ", *[b"x" * 2**20] * 500], content_type="text/event-stream"))
+        with pytest.raises(API_ERRORS, match="32 MiB"):
+            converse(client, known("chat"), via=server, stream=True).say()
+    assert converse("chat", known("chat"), via=server).say().text == "Hello there."
     assert "MemoryError" not in server.log.read_text()
 
 
