@@ -1,4 +1,3 @@
-import re
 import socket
 
 import httpx2
@@ -13,27 +12,18 @@ def ponder(tmp_path):
 
 
 def test_with_no_config_and_no_key_it_starts_and_says_how_to_add_a_provider(ponder):
-    with ponder.start("serve", "--port", "0") as server:
-        try:
-            url = re.search(r"http://\S+", server.stdout.readline().decode())[0]
-            assert httpx2.get(f"{url}/healthz", trust_env=False).json()["status"] == "ok"
-        finally:
-            server.terminate()
-        said = server.stdout.read().decode()
+    with ponder.serving() as server:
+        assert httpx2.get(f"{server.url}/healthz", trust_env=False).json()["status"] == "ok"
     assert server.returncode == 0
-    assert "ollama" in said
-    assert "ANTHROPIC_API_KEY" in said
+    assert "ollama" in server.stdout
+    assert "ANTHROPIC_API_KEY" in server.stdout
 
 
 def test_a_command_that_joins_the_server_says_that_its_own_config_is_not_read(ponder):
     (ponder.folder / "other.yaml").write_text("effort: low\n")
-    with ponder.start("serve", "--port", "0") as server:
-        try:
-            server.stdout.readline()
-            assert "--config is not read" in ponder("log", "--config", "other.yaml").stderr
-            assert "--config" not in ponder("log").stderr
-        finally:
-            server.terminate()
+    with ponder.serving():
+        assert "--config is not read" in ponder("log", "--config", "other.yaml").stderr
+        assert "--config" not in ponder("log").stderr
 
 
 def test_a_port_in_use_is_named(ponder):

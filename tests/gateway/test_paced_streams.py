@@ -68,15 +68,15 @@ def site(tmp_path_factory):
         box = {"type": "openai-compatible", "base_url": f"https://127.0.0.1:{server.server_port}", "discover": False}
         ponder = Command(folder).configure({"providers": {"box": box}, "timeouts": {"keep_alive": 2}})
         ponder.environ |= {"SSL_CERT_FILE": str(folder / "authority.pem"), "PONDER_HOME": str(folder)}
-        with ponder.start("serve", "--port", "0") as process:
-            try:
-                url = re.search(r"http://\S+", process.stdout.readline().decode())[0]
-                with httpx2.Client(base_url=url, trust_env=False, timeout=30) as server.gateway:
-                    yield server
-            finally:
-                process.terminate()
-                server.shutdown()
-            assert b"Traceback" not in process.stderr.read()
+        try:
+            with (
+                ponder.serving() as served,
+                httpx2.Client(base_url=served.url, trust_env=False, timeout=30) as server.gateway,
+            ):
+                yield server
+        finally:
+            server.shutdown()
+        assert "Traceback" not in served.stderr
 
 
 @pytest.fixture

@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from tests.support.fakes import ENVIRON
 
@@ -24,6 +27,18 @@ class Command:
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         command = [sys.executable, "-m", "ponder", *arguments]
         return subprocess.Popen(command, cwd=self.folder, env=os.environ | self.environ, **pipes)
+
+    @contextmanager
+    def serving(self):
+        """Runs `ponder serve`, and gives its `url`. Once it has ended: its `returncode`, `stdout` and `stderr`."""
+        with self.start("serve", "--port", "0") as process:
+            try:
+                server = SimpleNamespace(url=re.search(r"http://\S+", process.stdout.readline().decode())[0])
+                yield server
+            finally:
+                process.terminate()
+            server.stdout, server.stderr = process.stdout.read().decode(), process.stderr.read().decode()
+        server.returncode = process.returncode
 
     def __call__(self, *arguments, stdin=b"", status=0):
         with self.start(*arguments) as process:
