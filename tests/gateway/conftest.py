@@ -8,7 +8,7 @@ from tests.support.gateway import Gateway
 from tests.support.models import Audited, config_for, enforce_rules
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def shared_gateway(fake_server, tmp_path_factory):
     with Gateway(config_for(fake_server), tmp_path_factory.mktemp("gateway")) as gateway:
         yield gateway

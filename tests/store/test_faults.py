@@ -59,14 +59,12 @@ async def test_a_locked_file(open_store, tmp_path, caplog, monkeypatch):
     await assert_nothing_lost(await open_store(), receipt)
 
 
-async def test_a_full_disk(open_store, tmp_path, caplog):
+async def test_a_full_disk(open_store, caplog):
     """SQLite answers a page limit with the error of a full disk."""
     pages = 10**9
 
     def limit(connection):
-        # The stores of fixtures that outlive a test run in this process too.
-        if connection.engine.url.database == str(tmp_path / "ponder.db"):
-            connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
+        connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}")
 
     @contextmanager
     def full():
